@@ -1,0 +1,29 @@
+# Learns a built-in corpus of synthetic syllables in about two minutes on two cores.
+base: small
+data:
+  train: builtin:syllables
+model:
+  latent_channels: 16
+  text_encoder: {channels: 48, feed_forward_channels: 96, layers: 2}
+  posterior: {channels: 48, layers: 2}
+  flow: {channels: 32, layers: 1}
+  duration_predictor: {channels: 32}
+  pitch_predictor: {channels: 32, layers: 2}
+vocoder:
+  channels: 64
+  source_channels: 32
+  filter_kernel_sizes: [5]
+  filter_dilations: [[1, 3]]
+discriminator:
+  period: {periods: [3]}
+optimizer:
+  learning_rate: 3e-3
+schedule:
+  steps: 600
+train:
+  batch_size: 6
+  segment_frames: 12
+  max_steps: 600
+  eval_interval: 300
+  eval_samples: 1
+  save_interval: 300

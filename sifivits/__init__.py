@@ -1,0 +1,20 @@
+"""Text-to-speech voices with controllable pitch: VITS2 with a SiFi-GAN vocoder."""
+
+from typing import TYPE_CHECKING, Any
+
+from sifivits.utils.errors import UserError
+
+if TYPE_CHECKING:
+    from sifivits.inference.voice import Speech, Voice
+
+__version__ = "0.1.0"
+__all__ = ["Speech", "UserError", "Voice"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `sifivits --help` does not wait for torch.
+    if name in ("Speech", "Voice"):
+        from sifivits.inference import voice
+
+        return getattr(voice, name)
+    raise AttributeError(f"module 'sifivits' has no attribute {name!r}")

@@ -1,0 +1,68 @@
+"""The commands' arguments."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import sifivits
+from sifivits.cli import commands
+
+
+def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="sifivits", description=sifivits.__doc__)
+    parser.add_argument("--version", action="version", version=f"sifivits {sifivits.__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary, add_arguments, run in [
+        ("train", "Train a voice, or resume its run.", _train, commands.train),
+        ("prepare", "Check and cache a corpus without training.", _prepare, commands.prepare),
+        ("say", "Speak a text with a trained voice.", _say, commands.say),
+    ]:
+        # No abbreviations: a later flag would change what they mean.
+        command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        add_arguments(command)
+        command.set_defaults(run=run)
+    if argv and argv[0] in subparsers.choices:
+        # Lets flags and KEY=VALUE come in any order, which argparse allows only for one parser.
+        return subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv)
+
+
+def _config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-c",
+        "--config",
+        required=True,
+        help="a YAML or JSON file, or a recipe: demo, small, 22khz, 44khz",
+    )
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        default=[],
+        metavar="KEY=VALUE",
+        help="settings that replace the config's, such as train.batch_size=16",
+    )
+
+
+def _train(parser: argparse.ArgumentParser) -> None:
+    _config(parser)
+    parser.add_argument(
+        "-m", "--name", help="the run's folder under run.root (default: the config's stem)"
+    )
+
+
+def _prepare(parser: argparse.ArgumentParser) -> None:
+    _config(parser)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
+
+
+def _say(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("voice", type=Path, metavar="VOICE", help="a run folder or a G_*.pth")
+    add("text", nargs="?", metavar="TEXT", help="default: standard input")
+    add("-o", "--output", type=Path, required=True, metavar="OUT.wav", help="a .wav or .flac")
+    add("--speaker", metavar="S", help="a speaker's name (default: the first)")
+    add("--pitch", type=float, default=0.0, metavar="SEMITONES", help="shift the pitch")
+    add("--speed", type=float, default=1.0, metavar="X", help="2 is twice as fast")
+    add("--seed", type=int, metavar="N", help="the same seed gives the same audio")
+    add("--noise", type=float, metavar="X", help="variation; 0 turns it off (default: 0.667)")
+    add("--device", default="cpu", help="a torch device, such as cuda (default: cpu)")

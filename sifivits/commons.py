@@ -1,0 +1,64 @@
+"""Masks, segments and length regulation. Nothing here reads a value back from the device."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor  # [B, latent, T]
+    log_scale: Tensor  # [B, latent, T]
+
+    def sample(self, noise: "Noise") -> Tensor:
+        return self.mean + self.log_scale.exp() * noise.like(self.mean)
+
+
+class Noise(NamedTuple):
+    """A source of Gaussian noise. Without a generator it draws from torch's global one."""
+
+    scale: float = 1.0
+    generator: torch.Generator | None = None
+
+    def like(self, other: Tensor) -> Tensor:
+        return self.scale * torch.randn(other.shape, generator=self.generator, device=other.device)
+
+
+def full_precision(values: Tensor) -> AbstractContextManager[Any]:
+    """Suspend autocast on the device of `values`."""
+    if not torch.amp.is_autocast_available(values.device.type):
+        return nullcontext()
+    return torch.autocast(values.device.type, enabled=False)
+
+
+def sequence_mask(lengths: Tensor, size: int) -> Tensor:
+    """[B] -> [B, 1, size], 1 inside each sequence and 0 in its padding."""
+    return (torch.arange(size, device=lengths.device) < lengths[:, None, None]).float()
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean over time [B, 1, T] of the sum over channels of `values` [B, C, T]."""
+    return (values * mask).sum() / mask.sum().clamp(min=1)
+
+
+def gather_time(values: Tensor, positions: Tensor) -> Tensor:
+    """[B, C, T] read at each clip's own `positions` [B, N] -> [B, C, N]."""
+    return values.gather(2, positions[:, None].expand(-1, values.shape[1], -1))
+
+
+def slice_segments(values: Tensor, starts: Tensor, size: int) -> Tensor:
+    """[B, C, T] -> [B, C, size], from each clip's own start [B]."""
+    return gather_time(values, starts[:, None] + torch.arange(size, device=values.device))
+
+
+def symbol_of_frame(durations: Tensor, frames: int) -> Tensor:
+    """Durations [B, symbols] -> [B, frames]. Frames past the end take the last index."""
+    ends = durations.cumsum(1)[:, None, :-1]
+    return (torch.arange(frames, device=durations.device)[:, None] >= ends).sum(2)
+
+
+def round_durations(durations: Tensor) -> Tensor:
+    """Round the boundaries of [B, symbols], so that the errors do not add up."""
+    ends = durations.cumsum(1).round().long()
+    return ends.diff(dim=1, prepend=torch.zeros_like(ends[:, :1]))

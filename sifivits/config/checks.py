@@ -1,0 +1,141 @@
+"""Rules that tie settings to one another."""
+
+import math
+from collections.abc import Iterator
+
+from sifivits.config.keys import DEFAULTS, settings_of
+from sifivits.config.schema import Config
+
+
+def conflicts(config: Config) -> Iterator[str]:
+    """A message for each rule that the config breaks."""
+    for check in (_ranges, _networks, _spectral_discriminator, _segment, _idle_settings):
+        yield from check(config)
+
+
+def _ranges(config: Config) -> Iterator[str]:
+    audio, data = config.audio, config.data
+    nyquist = ("half of audio.sample_rate", audio.sample_rate / 2)
+    mel_top = ("audio.mel_fmax", audio.mel_fmax) if audio.mel_fmax else nyquist
+    fft = ("audio.fft_size", audio.fft_size)
+    window = ("audio.win_length", audio.win_length) if audio.win_length else fft
+    for (low_name, low), (high_name, high) in [
+        (("audio.f0_min", audio.f0_min), ("audio.f0_max", audio.f0_max)),
+        (("audio.f0_max", audio.f0_max), nyquist),
+        (("audio.mel_fmin", audio.mel_fmin), mel_top),
+        (("data.min_seconds", data.min_seconds), ("data.max_seconds", data.max_seconds)),
+    ]:
+        if low >= high:
+            yield f"{low_name} ({low:g}) is not below {high_name} ({high:g}). Lower it."
+    for (low_name, low), (high_name, high) in [
+        (mel_top, nyquist),
+        (window, fft),
+        (("audio.hop_length", audio.hop_length), window),
+    ]:
+        if low > high:
+            yield f"{low_name} ({low:g}) is above {high_name} ({high:g}). Lower it."
+
+
+def _networks(config: Config) -> Iterator[str]:
+    model, vocoder = config.model, config.vocoder
+    stages = len(vocoder.upsample_scales)
+    if (product := math.prod(vocoder.upsample_scales)) != config.audio.hop_length:
+        yield (
+            f"vocoder.upsample_scales multiply to {product} but audio.hop_length is "
+            f"{config.audio.hop_length}. Make them equal."
+        )
+    for key, count in [
+        ("vocoder.source_dilations", len(vocoder.source_dilations)),
+        ("excitation.dense_factors", len(config.excitation.dense_factors)),
+    ]:
+        if count != stages:
+            yield (
+                f"{key} has {count} entries but vocoder.upsample_scales has {stages}. "
+                "Give one for each stage."
+            )
+    if len(vocoder.filter_dilations) != len(vocoder.filter_kernel_sizes):
+        yield "vocoder.filter_dilations needs one list for each of vocoder.filter_kernel_sizes."
+    for name in ("channels", "source_channels"):
+        if getattr(vocoder, name) % 2**stages:
+            yield f"vocoder.{name} is halved {stages} times. Make it a multiple of {2**stages}."
+    for name, part in [("text_encoder", model.text_encoder), ("flow", model.flow)]:
+        if part.channels % part.heads:
+            yield f"model.{name}.channels must be a multiple of model.{name}.heads ({part.heads})."
+    spectral, period = config.discriminator.spectral, config.discriminator.period
+    if not spectral.fft_sizes and not period.periods:
+        yield "discriminator.spectral.fft_sizes and discriminator.period.periods are both empty."
+
+
+def _spectral_discriminator(config: Config) -> Iterator[str]:
+    spectral, prefix = config.discriminator.spectral, "discriminator.spectral"
+    pairs = {"hop_lengths": "fft_sizes", "win_lengths": "fft_sizes", "strides": "kernel_sizes"}
+    uneven = [
+        f"{prefix}.{name} needs one entry for each of {prefix}.{other}."
+        for name, other in pairs.items()
+        if (values := getattr(spectral, name)) is not None
+        and len(values) != len(getattr(spectral, other))
+    ]
+    if uneven:
+        yield from uneven
+        return
+    least_frames, least_bins = 1, 1
+    for kernel, stride in zip(spectral.kernel_sizes[::-1], spectral.strides[::-1], strict=True):
+        least_frames = (least_frames - 1) * stride[0] + kernel[0]
+        least_bins = (least_bins - 1) * stride[1] + kernel[1]
+    for fft_size, hop, window in spectral.resolutions():
+        if window > fft_size:
+            yield f"{prefix}.win_lengths has {window} for FFT size {fft_size}. Lower it."
+        if fft_size // 2 + 1 < least_bins:
+            yield (
+                f"{prefix}.fft_sizes has {fft_size}, but the kernels span {least_bins} "
+                "frequency bins. Raise it, or use smaller kernels."
+            )
+        needed = math.ceil((least_frames - 1) * hop / config.audio.hop_length)
+        if config.train.segment_frames < needed:
+            yield (
+                f"train.segment_frames ({config.train.segment_frames}) is too short for the "
+                f"spectral discriminator of FFT size {fft_size}. Raise it to {needed}."
+            )
+
+
+def _segment(config: Config) -> Iterator[str]:
+    audio = config.audio
+    # Spectra mirror the segment's ends by half an FFT; the STFT loss doubles the main size.
+    longest = max(
+        audio.fft_size * (2 if config.loss.stft else 1),
+        audio.envelope_fft_size,
+        *config.loss.extra_mel_fft_sizes,
+        *config.discriminator.spectral.fft_sizes,
+        *config.discriminator.period.periods,
+    )
+    if config.train.segment_frames * audio.hop_length < longest:
+        yield (
+            f"train.segment_frames ({config.train.segment_frames}) is shorter than the longest "
+            f"window, of {longest} samples. Raise it to {math.ceil(longest / audio.hop_length)}."
+        )
+
+
+def _idle_settings(config: Config) -> Iterator[str]:
+    """Settings that would be accepted and then do nothing."""
+    settings = settings_of(config)
+    cosine = config.schedule.name == "cosine"
+    sines = bool({"sine", "sines"} & set(config.excitation.signal_types))
+    sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
+    for keys, acts, condition in [
+        (["schedule.steps", "schedule.floor"], cosine, "schedule.name is cosine"),
+        (["schedule.epoch_decay"], not cosine, "schedule.name is exponential"),
+        (["data.phoneme_style"], config.data.frontend == "phonemes", "data.frontend is phonemes"),
+        (["data.val_clips"], config.data.val is None, "data.val is unset"),
+        ([f"excitation.{key}" for key in sine_keys], sines, "a sine is among the signal types"),
+        (
+            ["finetune.discriminator", "finetune.duration_discriminator"],
+            config.finetune.base is not None,
+            "finetune.base is set",
+        ),
+    ]:
+        for key in keys:
+            if not acts and settings[key] != DEFAULTS[key]:
+                default = "null" if DEFAULTS[key] is None else DEFAULTS[key]
+                yield f"{key} does nothing unless {condition}. Remove it, or set it to {default}."
+    if cosine and config.schedule.steps is None:
+        yield "schedule.name is cosine, which needs a length. Set schedule.steps."

@@ -1,0 +1,168 @@
+"""The flat config format of SiFi-VITS2, translated to ours."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sifivits.utils.errors import UserError, did_you_mean
+
+GENERATOR = "SiFiGANGenerator"
+SOURCE = f"{GENERATOR}.source_network_params"
+FILTER = f"{GENERATOR}.filter_network_params"
+UNIVNET = "UnivNet_MRMPDiscriminator"
+SPECTRAL = f"{UNIVNET}.spectral_discriminator_params"
+PERIOD = f"{UNIVNET}.period_discriminator_params"
+
+# Our key, and the flat key that it is read from.
+SOURCES = {
+    "data.train": "train_data_path",
+    "data.val": "eval_data_path",
+    "data.min_seconds": "wav_min_ms",
+    "data.max_seconds": "wav_max_ms",
+    "audio.sample_rate": "sampling_rate",
+    "audio.hop_length": "hop_length",
+    "audio.fft_size": "filter_length",
+    "audio.win_length": "win_length",
+    "audio.mel_bands": "n_mel_channels",
+    "audio.mel_fmin": "mel_fmin",
+    "audio.mel_fmax": "mel_fmax",
+    "audio.f0_min": "f0_min",
+    "audio.f0_max": "f0_max",
+    "model.latent_channels": "hifi_gan.inter_channels",
+    "model.speaker_channels": "common.gin_channels",
+    "model.text_encoder.channels": "hifi_gan.hidden_channels",
+    "model.text_encoder.feed_forward_channels": "hifi_gan.filter_channels",
+    "model.text_encoder.heads": "hifi_gan.n_heads",
+    "model.text_encoder.layers": "hifi_gan.n_layers",
+    "model.text_encoder.kernel_size": "hifi_gan.kernel_size",
+    "model.text_encoder.dropout": "hifi_gan.p_dropout",
+    "model.posterior.channels": "hifi_gan.hidden_channels",
+    "model.flow.channels": "hifi_gan.hidden_channels",
+    "model.duration_predictor.channels": "dur_predictor.filter_size",
+    "model.duration_predictor.kernel_size": "dur_predictor.kernel_size",
+    "model.duration_predictor.dropout": "dur_predictor.dropout",
+    "model.pitch_predictor.channels": "pitch_predictor.filter_size",
+    "model.pitch_predictor.kernel_size": "pitch_predictor.kernel",
+    "model.pitch_predictor.dropout": "pitch_predictor.dropout",
+    "alignment.noise": "VITS2_config.mas_noise_scale",
+    "excitation.signal_types": "SiFiGAN_utils.signal_types",
+    "excitation.sine_f0": "SiFiGAN_utils.sine_f0_type",
+    "excitation.sine_amplitude": "SiFiGAN_utils.sine_amp",
+    "excitation.voiced_noise": "SiFiGAN_utils.noise_amp",
+    "excitation.unvoiced_noise": "SiFiGAN_utils.noise_amp",
+    "excitation.dilation_f0": "SiFiGAN_utils.df_f0_type",
+    "excitation.dense_factors": "SiFiGAN_utils.dense_factors",
+    "vocoder.channels": f"{GENERATOR}.channels",
+    "vocoder.source_channels": f"{GENERATOR}.channels",
+    "vocoder.kernel_size": f"{GENERATOR}.kernel_size",
+    "vocoder.upsample_scales": f"{GENERATOR}.upsample_scales",
+    "vocoder.source_dilations": f"{SOURCE}.resblock_dilations",
+    "vocoder.filter_kernel_sizes": f"{FILTER}.resblock_kernel_sizes",
+    "vocoder.filter_dilations": f"{FILTER}.resblock_dilations",
+    "discriminator.spectral.fft_sizes": f"{UNIVNET}.fft_sizes",
+    "discriminator.spectral.hop_lengths": f"{UNIVNET}.hop_sizes",
+    "discriminator.spectral.win_lengths": f"{UNIVNET}.win_lengths",
+    "discriminator.spectral.channels": f"{SPECTRAL}.channels",
+    "discriminator.spectral.kernel_sizes": f"{SPECTRAL}.kernel_sizes",
+    "discriminator.spectral.strides": f"{SPECTRAL}.strides",
+    "discriminator.period.periods": f"{UNIVNET}.periods",
+    "discriminator.period.channels": f"{PERIOD}.channels",
+    "discriminator.period.max_channels": f"{PERIOD}.max_downsample_channels",
+    "discriminator.period.strides": f"{PERIOD}.downsample_scales",
+    "discriminator.period.kernel_sizes": f"{PERIOD}.kernel_sizes",
+    "discriminator.duration.channels": "dur_discriminator.hidden_channels",
+    "loss.mel": "gain_mel",
+    "loss.kl": "gain_kl_spec",
+    "loss.residual": "gain_reg",
+    "loss.feature_matching": "gain_fm",
+    "optimizer.learning_rate": "learning_rate",
+    "optimizer.betas": "betas",
+    "optimizer.eps": "eps",
+    "optimizer.weight_decay": "weight_decay",
+    "optimizer.clip_norm": "clip_grad_norm",
+    "optimizer.clip_value": "clip_grad_value",
+    "schedule.epoch_decay": "lr_decay",
+    "train.max_epochs": "max_epochs",
+    "train.batch_size": "batch_size",
+    "train.segment_frames": "segments_size",
+    "train.precision": "fp16_run",
+    "train.processes": "DDP_use",
+    "train.num_workers": "num_workers",
+    "train.seed": "seed",
+    "train.log_interval": "log_interval",
+    "train.eval_interval": "eval_interval",
+    "train.save_interval": "eval_interval",
+}
+FINETUNE_SOURCES = {
+    "finetune.base": "finetune_G",
+    "finetune.discriminator": "finetune_D",
+    "finetune.duration_discriminator": "finetune_DUR",
+}
+SWITCH = {True: True, False: False, "yes": True, "no": False, "on": True, "off": False}
+F0_KINDS = {"f0": "raw", "cf0": "continuous"}
+
+
+class Translation(NamedTuple):
+    settings: dict[str, Any]
+    spelling: dict[str, str]  # the flat key behind each of our keys
+    notes: list[str]
+
+
+def is_flat(values: dict[str, Any]) -> bool:
+    """Told by keys of its own, so that a `batch_size` outside its section is still an error."""
+    marks = ("train_data_path", "DDP_use", "fp16_run", "is_finetune", GENERATOR)
+    return any(key.partition(".")[0] in marks for key in values)
+
+
+def translate(values: dict[str, Any], place: str) -> Translation:
+    """Our settings for a flat config, given by dotted key."""
+
+    def read(key: str, convert: Callable[[Any], Any]) -> Any:
+        try:
+            return convert(values[key])
+        except (ArithmeticError, KeyError, TypeError) as error:
+            raise UserError(
+                f"{place}: {key} cannot be {values[key]!r}. Use a value of the kind that the "
+                "SiFi-VITS2 example config has there."
+            ) from error
+
+    conversions: dict[str, Callable[[Any], Any]] = {
+        "data.min_seconds": lambda milliseconds: milliseconds / 1000,
+        "data.max_seconds": lambda milliseconds: milliseconds / 1000,
+        "excitation.sine_f0": F0_KINDS.__getitem__,
+        "excitation.dilation_f0": F0_KINDS.__getitem__,
+        "excitation.unvoiced_noise": lambda noise: noise / 3,
+        # The format allows spare lists after the last branch.
+        "vocoder.filter_dilations": lambda lists: lists[
+            : len(values.get(f"{FILTER}.resblock_kernel_sizes", lists))
+        ],
+        "optimizer.clip_norm": lambda limit: limit or None,
+        "optimizer.clip_value": lambda limit: limit or None,
+        "train.segment_frames": lambda samples: samples / values.get("hop_length", 256),
+        "train.precision": lambda half: "fp16" if SWITCH[half] else "fp32",
+        "train.processes": lambda parallel: "auto" if SWITCH[parallel] else 1,
+    }
+    finetune = "is_finetune" in values and read("is_finetune", SWITCH.__getitem__)
+    sources = SOURCES | (FINETUNE_SOURCES if finetune else {})
+    spelling = {ours: theirs for ours, theirs in sources.items() if theirs in values}
+    settings = {
+        ours: read(theirs, conversions[ours]) if ours in conversions else values[theirs]
+        for ours, theirs in spelling.items()
+    }
+    unused = [key for key in values if key not in {*spelling.values(), "is_finetune"}]
+    notes = [f"{place} is in the flat SiFi-VITS2 format."]
+    if unused:
+        notes.append(f"Keys that are not used: {_grouped(unused, set(spelling.values()))}.")
+    missing = [theirs for theirs in sources.values() if theirs not in values and "." not in theirs]
+    notes += [f"{key} is not used.{hint}" for key in unused if (hint := did_you_mean(key, missing))]
+    return Translation(settings, spelling, notes)
+
+
+def _grouped(unused: list[str], used: set[str]) -> str:
+    """List the keys, with `section.*` for a section of which nothing is used."""
+    live = {key.partition(".")[0] for key in used}
+    names = (
+        f"{section}.*" if dot and section not in live else key
+        for key in unused
+        for section, dot, _ in [key.partition(".")]
+    )
+    return ", ".join(dict.fromkeys(names))

@@ -1,0 +1,145 @@
+"""A config from its recipe, its file and the command line, in that order."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from sifivits.config import flat
+from sifivits.config.checks import conflicts
+from sifivits.config.keys import DEFAULTS, SECTIONS, dotted, nested
+from sifivits.config.parsing import parse_yaml, read_tree, unique_keys
+from sifivits.config.schema import BUILT_IN_CORPUS, Config
+from sifivits.utils.errors import UserError, did_you_mean
+
+# A wheel carries the checkout's `configs/` folder inside the package.
+_PACKAGED = Path(__file__).with_name("recipes")
+RECIPES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
+
+INPUT_PATHS = ("data.train", "data.val", *(key for key in DEFAULTS if key.startswith("finetune.")))
+PATHS = (*INPUT_PATHS, "run.root", "data.cache_dir")
+
+
+class Setting(NamedTuple):
+    value: Any
+    place: str  # where it was written, for messages
+
+
+class LoadedConfig(NamedTuple):
+    config: Config
+    notes: list[str]  # what the user should hear about the file
+
+
+def load_config(source: str | Path, overrides: Sequence[str] = ()) -> LoadedConfig:
+    """Load and check a file or recipe, with `KEY=VALUE` overrides. Paths become absolute."""
+    notes: list[str] = []
+    settings = _read_with_bases(_locate(str(source), Path()), notes, chain=())
+    settings.update(_parse_override(override) for override in overrides)
+    config = _validate(_known_settings(settings))
+    if problems := [f"{source}: {problem}" for problem in conflicts(config)]:
+        raise UserError("\n".join(problems))
+    return LoadedConfig(config, notes)
+
+
+def recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
+
+
+def _locate(name: str, folder: Path, named_in: str = "") -> Path:
+    shipped = recipes()
+    if name in shipped:
+        return shipped[name]
+    for path in (folder / Path(name).expanduser(), Path(name)):
+        if path.is_file():
+            return path
+    raise UserError(
+        f"{named_in}{name} is neither a file nor a recipe ({', '.join(shipped)})."
+        + did_you_mean(name, shipped)
+    )
+
+
+def _read_with_bases(path: Path, notes: list[str], chain: tuple[Path, ...]) -> dict[str, Setting]:
+    if path.resolve() in chain:
+        raise UserError(f"{path}: its `base` leads back to itself. Name a recipe or another file.")
+    values = unique_keys(dotted(read_tree(path)), path)
+    settings = {}
+    if (base := values.pop("base", None)) is not None:
+        base_path = _locate(str(base), path.parent, named_in=f"{path}: base: ")
+        settings = _read_with_bases(base_path, notes, (*chain, path.resolve()))
+    spelling: dict[str, str] = {}
+    if flat.is_flat(values):
+        translation = flat.translate(values, str(path))
+        values, spelling = translation.settings, translation.spelling
+        notes += translation.notes
+    for key, value in values.items():
+        place = f"{path} ({spelling[key]})" if key in spelling else str(path)
+        settings[key] = Setting(_absolute(key, value, path.parent), place)
+    return settings
+
+
+def _parse_override(override: str) -> tuple[str, Setting]:
+    key, equals, text = override.partition("=")
+    if not equals:
+        raise UserError(f"command line: {override} is not KEY=VALUE, as in train.batch_size=16.")
+    # A path is taken as typed: YAML would cut it at a `#`.
+    literal = key in PATHS and text not in ("", "null")
+    value = text if literal else parse_yaml(text, f"command line: {key}")
+    return key, Setting(_absolute(key, value, Path()), "command line")
+
+
+def _absolute(key: str, value: Any, config_folder: Path) -> Any:
+    """Paths start at the working directory. An input that is not there may be by the config."""
+    if key not in PATHS or not isinstance(value, str) or value in ("", BUILT_IN_CORPUS):
+        return value
+    path = Path(value).expanduser()
+    if key in INPUT_PATHS and not path.exists() and (config_folder / path).exists():
+        path = config_folder / path
+    return str(path.absolute())
+
+
+def _known_settings(settings: dict[str, Setting]) -> dict[str, Setting]:
+    problems = []
+    for key, (value, place) in settings.items():
+        if key in SECTIONS:
+            # A heading whose lines are all commented out reads as null, and sets nothing.
+            if value is not None:
+                example = next(known for known in DEFAULTS if known.startswith(f"{key}."))
+                problems.append(f"{place}: {key} is a section. Set its keys, such as {example}.")
+        elif key not in DEFAULTS:
+            problems.append(f"{place}: {key} is not a setting.{_suggestion(key)}")
+    if problems:
+        raise UserError("\n".join(problems))
+    return {key: setting for key, setting in settings.items() if key in DEFAULTS}
+
+
+def _suggestion(key: str) -> str:
+    """Prefer a slip of the finger, then the right name in the wrong section."""
+    name = key.rpartition(".")[2]
+    close = difflib.get_close_matches(key, [*DEFAULTS, "base"], n=1, cutoff=0.85)
+    moved = [known for known in DEFAULTS if known.endswith(f".{name}")]
+    for candidates in (close, moved):
+        if candidates:
+            return f" Did you mean {' or '.join(candidates[:3])}?"
+    return did_you_mean(key, [*DEFAULTS, "base"]) or " docs/settings.md lists them all."
+
+
+def _validate(settings: dict[str, Setting]) -> Config:
+    try:
+        return Config.model_validate(nested({key: value for key, (value, _) in settings.items()}))
+    except ValidationError as error:
+        reasons: dict[str, dict[str, None]] = {}
+        for detail in error.errors():
+            location = ".".join(map(str, detail["loc"])) + "."
+            key = next(key for key in settings if location.startswith(f"{key}."))
+            reason = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            reason = reason.replace("a valid tuple", "a list").replace("Tuple ", "")
+            reasons.setdefault(key, {})[reason] = None
+        raise UserError(
+            "\n".join(
+                f"{settings[key].place}: {key} is {settings[key].value!r}, "
+                f"but it {', or '.join(found)}."
+                for key, found in reasons.items()
+            )
+        ) from error

@@ -1,0 +1,73 @@
+"""YAML and JSON text to plain values, without their usual surprises."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sifivits.utils.errors import UserError
+from sifivits.utils.files import read_text
+
+
+class Loader(yaml.SafeLoader):
+    """Reads scalars as YAML 1.2 does: `2e-4` is a number, `010` is ten, and `no` is Norwegian."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen: dict[Any, Any] = {}
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode) and not key.tag.endswith(":merge"):
+                content = self.construct_object(value, deep=True)
+                if seen.setdefault(key.value, content) != content:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"{key.value} is set twice, to different values",
+                        problem_mark=key.start_mark,
+                    )
+        return super().construct_mapping(node, deep)
+
+
+Loader.yaml_implicit_resolvers = {}
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9][0-9_]*",
+    "float": r"[-+]?(\.[0-9]+|[0-9]+\.?[0-9]*)([eE][-+]?[0-9]+)?",
+    "merge": r"<<",
+}.items():
+    Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value.replace("_", "")))
+
+
+def parse_yaml(text: str, place: str) -> Any:
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f":{mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", error)
+        raise UserError(f"{place}{line}: {problem}. Mend the YAML there.") from error
+
+
+def unique_keys(pairs: Iterable[tuple[str, Any]], place: Path) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if values.setdefault(key, value) != value:
+            raise UserError(f"{place}: {key} is set twice, to different values. Keep one.")
+    return values
+
+
+def read_tree(path: Path) -> dict[Any, Any]:
+    """The mapping in a YAML or JSON file."""
+    text = read_text(path)
+    if path.suffix.lower() == ".json":
+        try:
+            tree = json.loads(text, object_pairs_hook=lambda pairs: unique_keys(pairs, path))
+        except json.JSONDecodeError as error:
+            raise UserError(f"{path}:{error.lineno}: {error.msg}. Mend the JSON there.") from error
+    else:
+        tree = parse_yaml(text, str(path))
+    if not isinstance(tree, dict):
+        raise UserError(f"{path}: a config is made of `key: value` lines, such as `base: 22khz`.")
+    return tree

@@ -1,0 +1,375 @@
+"""Every setting, with its type, default and meaning. `docs/settings.md` is made from this file.
+
+Checkpoints store the whole config, so a new key's default must give the behaviour from before it.
+"""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
+
+BUILT_IN_CORPUS = "builtin:syllables"
+
+
+def _odd(size: int) -> int:
+    if size % 2 == 0:
+        raise ValueError("should be odd, so that the convolution keeps the length")
+    return size
+
+
+Item = TypeVar("Item")
+Some = Annotated[tuple[Item, ...], Field(min_length=1)]
+Kernel = Annotated[PositiveInt, AfterValidator(_odd)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+FftSize = Annotated[int, Field(ge=32, multiple_of=8)]
+Location = Annotated[str, Field(min_length=1)]
+SignalType = Literal["sine", "sines", "noise", "uv"]
+F0Kind = Literal["raw", "continuous"]
+ListFormat = Literal["auto", "vits", "ljspeech"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _booleans_are_not_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        field = cls.model_fields[str(info.field_name)]
+        if isinstance(value, bool) and field.annotation is not bool:
+            raise ValueError("is not a switch, so it cannot be true or false")
+        return value
+
+
+class RunConfig(Section):
+    root: Location = "logs"
+    """The folder that holds each run's own folder."""
+
+
+class DataConfig(Section):
+    train: Location | None = None
+    """The list of training clips, or `builtin:syllables`."""
+    val: Location | None = None
+    """The list of validation clips. Without it, some training clips are held out."""
+    val_clips: PositiveInt = 32
+    """The most clips to hold out. The split takes a twentieth of the corpus, and at least one."""
+    format: ListFormat = "auto"
+    """The lists' columns: `auto`, `vits` or `ljspeech`."""
+    frontend: Literal["chars", "phonemes", "espeak"] = "chars"
+    """How text becomes symbols: `chars`, `phonemes` or `espeak`."""
+    language: Location = "en-us"
+    """The voice's language. It is stored with the voice, and picks the espeak voice."""
+    phoneme_style: Literal["auto", "spaced", "ipa"] = "auto"
+    """For `phonemes`: `spaced` symbols, `ipa` words, or `auto` to tell from the corpus."""
+    cache_dir: Location | None = None
+    """Where decoded audio and F0 are kept. The default is the user's cache folder."""
+    min_seconds: NonNegativeFloat = 0.05
+    """Shorter clips are skipped and reported."""
+    max_seconds: PositiveFloat = 30.0
+    """Longer clips are skipped and reported."""
+
+
+class AudioConfig(Section):
+    sample_rate: Annotated[int, Field(ge=4000)] = 22050
+    """Recordings are resampled to this rate, in Hz."""
+    hop_length: Annotated[int, Field(gt=0, multiple_of=2)] = 256
+    """Samples per frame."""
+    fft_size: FftSize = 1024
+    """FFT size of the spectrogram."""
+    win_length: PositiveInt | None = None
+    """Length of its Hann window. The default is the FFT size."""
+    mel_bands: PositiveInt = 80
+    """Number of mel bands."""
+    mel_fmin: NonNegativeFloat = 0.0
+    """Lower edge of the mel bands, in Hz."""
+    mel_fmax: PositiveFloat | None = None
+    """Upper edge of the mel bands. The default is half the sample rate."""
+    f0_min: Annotated[float, Field(ge=20)] = 65.0
+    """Lowest F0 that is tracked, in Hz."""
+    f0_max: PositiveFloat = 800.0
+    """Highest F0 that is tracked, in Hz."""
+
+    @property
+    def envelope_fft_size(self) -> int:
+        """The FFT size of the residual loss, whose window spans three of the longest periods."""
+        return max(self.fft_size, 2 ** (int(3 * self.sample_rate / self.f0_min) + 2).bit_length())
+
+
+class TextEncoderConfig(Section):
+    channels: PositiveInt = 192
+    """Width."""
+    feed_forward_channels: PositiveInt = 768
+    """Inner width of the feed-forward blocks."""
+    layers: PositiveInt = 6
+    """Transformer blocks. The speaker enters at the third, or at the last if there are fewer."""
+    heads: PositiveInt = 2
+    """Attention heads."""
+    window: PositiveInt = 4
+    """Reach of the relative positions, in symbols each way."""
+    kernel_size: Kernel = 3
+    """Kernel of the feed-forward blocks."""
+    dropout: Fraction = 0.1
+    """Dropout rate."""
+
+
+class PosteriorConfig(Section):
+    input: Literal["linear", "mel"] = "linear"
+    """The log spectrogram that it reads: `linear` or `mel`."""
+    channels: PositiveInt = 192
+    """WaveNet width."""
+    layers: PositiveInt = 16
+    """WaveNet layers."""
+    kernel_size: Kernel = 5
+    """WaveNet kernel."""
+
+
+class FlowConfig(Section):
+    couplings: PositiveInt = 4
+    """Shift-only couplings."""
+    channels: PositiveInt = 192
+    """Width of each coupling."""
+    layers: PositiveInt = 4
+    """WaveNet layers in each coupling."""
+    kernel_size: Kernel = 5
+    """WaveNet kernel."""
+    heads: PositiveInt = 2
+    """Attention heads of each coupling's transformer block."""
+    pitch_conditioning: bool = True
+    """Whether the flow sees F0 and voicing, so that the latent can agree with the excitation."""
+
+
+class PredictorConfig(Section):
+    channels: PositiveInt = 256
+    """Width."""
+    layers: PositiveInt = 3
+    """Convolution layers."""
+    kernel_size: Kernel = 3
+    """Kernel."""
+    dropout: Fraction = 0.1
+    """Dropout rate."""
+
+
+class ModelConfig(Section):
+    latent_channels: Annotated[int, Field(gt=0, multiple_of=2)] = 192
+    """Width of the latent between the encoders and the vocoder."""
+    speaker_channels: PositiveInt = 256
+    """Width of the speaker table."""
+    text_encoder: TextEncoderConfig = TextEncoderConfig()
+    posterior: PosteriorConfig = PosteriorConfig()
+    flow: FlowConfig = FlowConfig()
+    duration_predictor: PredictorConfig = PredictorConfig()
+    pitch_predictor: PredictorConfig = PredictorConfig()
+
+
+class AlignmentConfig(Section):
+    noise: NonNegativeFloat = 0.01
+    """Noise on the alignment scores at the first step, as a share of their spread."""
+    noise_decay: NonNegativeFloat = 2e-6
+    """How much that noise falls with each step, until it is zero."""
+
+
+class ExcitationConfig(Section):
+    signal_types: Some[SignalType] = ("sine",)
+    """One channel each: `sine`, `sines` (five harmonics), `noise`, `uv` (1 where voiced)."""
+    sine_f0: F0Kind = "raw"
+    """The sines' F0: `raw` is silent where unvoiced, `continuous` is interpolated across."""
+    sine_amplitude: PositiveFloat = 1.0
+    """Amplitude of the sines."""
+    voiced_noise: NonNegativeFloat = 0.03
+    """Noise added to the sines where they sound."""
+    unvoiced_noise: NonNegativeFloat = 0.33
+    """Noise that stands in for the sines where they are silent."""
+    dilation_f0: F0Kind = "continuous"
+    """The F0 behind the pitch-dependent dilations: `raw` or `continuous`."""
+    dilation_rate: Literal["full", "stage"] = "full"
+    """Count a pitch period in samples of the `full` rate, or of each `stage`'s own."""
+    dense_factors: Some[PositiveFloat] = (1.0, 4.0, 8.0)
+    """Taps per pitch period, one for each vocoder stage."""
+
+
+class VocoderConfig(Section):
+    channels: PositiveInt = 256
+    """Width of the filter network. It halves at each stage."""
+    source_channels: PositiveInt = 256
+    """Width of the source network. It halves at each stage."""
+    kernel_size: Kernel = 7
+    """Kernel of the input and output convolutions."""
+    upsample_scales: Some[Annotated[int, Field(ge=2)]] = (8, 8, 4)
+    """One for each stage. They multiply to `audio.hop_length`."""
+    source_dilations: Some[Some[PositiveInt]] = ((1,), (1, 2), (1, 2, 4))
+    """Base dilations of the pitch-dependent layers, one list for each stage."""
+    filter_kernel_sizes: Some[Kernel] = (3, 5, 7)
+    """Kernel of each branch of a filter stage."""
+    filter_dilations: Some[Some[PositiveInt]] = ((1, 2), (2, 6), (3, 12))
+    """Dilations, one list for each branch."""
+
+
+class SpectralDiscriminatorConfig(Section):
+    fft_sizes: tuple[FftSize, ...] = (512, 1024, 2048)
+    """One sub-discriminator for each FFT size."""
+    hop_lengths: tuple[PositiveInt, ...] | None = None
+    """Their hops. The default is a quarter of each FFT size."""
+    win_lengths: tuple[PositiveInt, ...] | None = None
+    """Their windows. The default is each FFT size."""
+    channels: PositiveInt = 32
+    """Width."""
+    kernel_sizes: Some[tuple[PositiveInt, PositiveInt]] = (*[(3, 9)] * 4, (3, 3), (3, 3))
+    """Each layer's kernel, as [time, frequency]."""
+    strides: Some[tuple[PositiveInt, PositiveInt]] = ((1, 1), *[(1, 2)] * 3, (1, 1), (1, 1))
+    """Each layer's stride, as [time, frequency]."""
+
+    def resolutions(self) -> list[tuple[int, int, int]]:
+        """FFT size, hop and window of each sub-discriminator."""
+        hops = self.hop_lengths or [size // 4 for size in self.fft_sizes]
+        return list(zip(self.fft_sizes, hops, self.win_lengths or self.fft_sizes, strict=True))
+
+
+class PeriodDiscriminatorConfig(Section):
+    periods: tuple[PositiveInt, ...] = (2, 3, 5, 7, 11)
+    """One sub-discriminator for each period."""
+    channels: PositiveInt = 32
+    """Width of the first layer. Each later one is four times as wide."""
+    max_channels: PositiveInt = 1024
+    """The width at which growth stops."""
+    strides: Some[PositiveInt] = (3, 3, 3, 3, 1)
+    """Each layer's stride."""
+    kernel_sizes: tuple[Kernel, Kernel] = (5, 3)
+    """Kernels of the inner layers and of the output layer."""
+
+
+class DiscriminatorConfig(Section):
+    spectral: SpectralDiscriminatorConfig = SpectralDiscriminatorConfig()
+    period: PeriodDiscriminatorConfig = PeriodDiscriminatorConfig()
+    duration: PredictorConfig = PredictorConfig()
+
+
+class LossConfig(Section):
+    mel: NonNegativeFloat = 45.0
+    """Weight of the L1 distance between log-mel spectrograms."""
+    extra_mel_fft_sizes: tuple[FftSize, ...] = ()
+    """More resolutions for the mel loss, which becomes the mean over all of them."""
+    stft: NonNegativeFloat = 0.0
+    """Weight of the multi-resolution STFT loss, at half, once and twice `audio.fft_size`."""
+    latent_mel: NonNegativeFloat = 0.0
+    """Weight of the auxiliary loss from one convolution that maps the whole latent to mel."""
+    kl: NonNegativeFloat = 1.0
+    """Weight of the KL divergence between posterior and prior."""
+    adversarial: NonNegativeFloat = 1.0
+    """Weight of the least-squares waveform loss."""
+    feature_matching: NonNegativeFloat = 2.0
+    """Weight of the distance between the waveform discriminator's features."""
+    residual: NonNegativeFloat = 1.0
+    """Weight of the CheapTrick residual loss on the source network."""
+    duration: NonNegativeFloat = 1.0
+    """Weight of the Poisson regression on durations."""
+    duration_adversarial: NonNegativeFloat = 1.0
+    """Weight of the least-squares duration loss."""
+    pitch: NonNegativeFloat = 1.0
+    """Weight of the L1 distance of log F0, in octaves."""
+    voicing: NonNegativeFloat = 1.0
+    """Weight of the cross-entropy of voicing."""
+
+
+class OptimizerConfig(Section):
+    learning_rate: PositiveFloat = 2e-4
+    """Peak learning rate of the three AdamW optimisers."""
+    betas: tuple[Fraction, Fraction] = (0.8, 0.99)
+    """Decay rates of the two moments."""
+    eps: PositiveFloat = 1e-9
+    """Added to the denominator."""
+    weight_decay: NonNegativeFloat = 0.01
+    """Decoupled weight decay."""
+    clip_norm: PositiveFloat | None = None
+    """Limit on the norm of each network's gradient."""
+    clip_value: PositiveFloat | None = None
+    """Limit on each element of the gradient."""
+
+
+class ScheduleConfig(Section):
+    name: Literal["exponential", "cosine"] = "exponential"
+    """How the learning rate falls: `exponential` or `cosine`."""
+    warmup_steps: NonNegativeInt = 0
+    """Steps over which it first rises from zero."""
+    epoch_decay: Annotated[float, Field(gt=0, le=1)] = 0.999875
+    """For `exponential`: the factor for each epoch."""
+    steps: PositiveInt | None = None
+    """For `cosine`: the step at which it reaches its floor, and stays there."""
+    floor: Fraction = 0.05
+    """For `cosine`: that floor, as a share of the peak."""
+
+
+class TrainConfig(Section):
+    max_steps: PositiveInt | None = None
+    """Stop when the run has made this many updates."""
+    max_epochs: PositiveInt | None = None
+    """Stop when the run has finished this many epochs."""
+    max_minutes: PositiveFloat | None = None
+    """Stop when this launch has trained for this long."""
+    batch_size: PositiveInt = 32
+    """Clips in a batch, for each process."""
+    max_batch_frames: PositiveInt | None = None
+    """Padded frames in a batch; long clips get smaller batches. Default: 1,000 x `batch_size`."""
+    segment_frames: PositiveInt = 32
+    """Frames of each clip that the vocoder and its discriminator see in a step."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """`fp32`, `bf16` or `fp16`. `auto` is bf16 on a GPU that has it, and otherwise fp32."""
+    processes: Literal["auto"] | PositiveInt = "auto"
+    """Training processes. `auto` is one for each GPU, or one on a CPU."""
+    num_workers: NonNegativeInt = 4
+    """Loader workers for each process. With 0, it loads its own batches."""
+    seed: NonNegativeInt = 1234
+    """Seed of the weights, the split, the order of clips and every step's noise."""
+    log_interval: PositiveInt = 100
+    """Steps between logged metrics."""
+    eval_interval: PositiveInt = 2000
+    """Steps between validations."""
+    eval_samples: NonNegativeInt = 3
+    """Validation clips that get plots and audio."""
+    save_interval: PositiveInt = 2000
+    """Steps between checkpoints."""
+    keep_checkpoints: PositiveInt = 3
+    """How many of the newest checkpoint sets are kept."""
+
+    @property
+    def frame_budget(self) -> int:
+        return self.max_batch_frames or 1000 * self.batch_size
+
+
+class FinetuneConfig(Section):
+    base: Location | None = None
+    """A run folder or `G_*.pth` whose weights start a new run."""
+    discriminator: Location | None = None
+    """A `D_*.pth`. The default is the one beside the base, if there is one."""
+    duration_discriminator: Location | None = None
+    """A `DUR_*.pth`. The default is the one beside the base, if there is one."""
+
+
+class Config(Section):
+    run: RunConfig = RunConfig()
+    data: DataConfig = DataConfig()
+    audio: AudioConfig = AudioConfig()
+    model: ModelConfig = ModelConfig()
+    alignment: AlignmentConfig = AlignmentConfig()
+    excitation: ExcitationConfig = ExcitationConfig()
+    vocoder: VocoderConfig = VocoderConfig()
+    discriminator: DiscriminatorConfig = DiscriminatorConfig()
+    loss: LossConfig = LossConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    schedule: ScheduleConfig = ScheduleConfig()
+    train: TrainConfig = TrainConfig()
+    finetune: FinetuneConfig = FinetuneConfig()

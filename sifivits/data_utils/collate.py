@@ -1,0 +1,54 @@
+"""Examples to a batch, with each clip's segment and the excitation for that segment only."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from sifivits.batch import Batch, Pitch, Segment
+from sifivits.commons import Noise, slice_segments
+from sifivits.config.schema import Config
+from sifivits.data_utils.dataset import Example
+from sifivits.sifigan.excitation import make_excitation
+
+
+def collate(
+    examples: Sequence[Example], config: Config, *, seed: int, whole: bool = False
+) -> Batch:
+    """Pad and stack. With `whole`, the segment is the entire clip, as validation needs."""
+    generator = torch.Generator().manual_seed(seed)
+    hop = config.audio.hop_length
+    lengths = torch.tensor([len(example.hz) for example in examples])
+    frames = max(int(lengths.max()), config.train.segment_frames)
+    size = frames if whole else config.train.segment_frames
+
+    audio = _padded([example.audio for example in examples], frames * hop)
+    pitch = Pitch(
+        hz=_padded([example.hz for example in examples], frames),
+        voiced=_padded([example.voiced for example in examples], frames),
+    )
+    choices = (lengths - size).clamp(min=0) + 1
+    starts = (torch.rand(len(examples), generator=generator, dtype=torch.float64) * choices).long()
+    segment_pitch = Pitch(*(slice_segments(part[:, None], starts, size)[:, 0] for part in pitch))
+    symbols = [example.symbols for example in examples]
+    return Batch(
+        symbols=_padded(symbols, max(map(len, symbols))),
+        symbol_lengths=torch.tensor([len(sentence) for sentence in symbols]),
+        speakers=torch.tensor([example.speaker for example in examples]),
+        audio=audio,
+        frame_lengths=lengths,
+        pitch=pitch,
+        segment=Segment(
+            starts=starts,
+            audio=slice_segments(audio[:, None], starts * hop, size * hop)[:, 0],
+            f0=segment_pitch.raw,
+            excitation=make_excitation(segment_pitch, config, Noise(generator=generator)),
+        ),
+    )
+
+
+def _padded(rows: Sequence[Tensor], length: int) -> Tensor:
+    padded = rows[0].new_zeros(len(rows), length)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded

@@ -1,0 +1,48 @@
+"""Prepared clips as tensors. It holds plain data only, so that it pickles for spawned workers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sifivits.data_utils.corpus import Clip
+from sifivits.data_utils.f0 import continuous_f0
+from sifivits.data_utils.recording import DAMAGE, read_entry
+from sifivits.text.symbols import SymbolTable
+from sifivits.utils.errors import UserError
+
+
+class Example(NamedTuple):
+    symbols: Tensor  # [symbols]
+    speaker: int
+    audio: Tensor  # [frames * hop]
+    hz: Tensor  # [frames], continuous
+    voiced: Tensor  # [frames], bool
+
+
+class ClipDataset:
+    def __init__(self, clips: list[Clip], symbols: SymbolTable, speakers: Sequence[str]) -> None:
+        self.clips = clips
+        self.symbols = symbols
+        self.speaker_ids = {name: index for index, name in enumerate(speakers)}
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    def __getitem__(self, index: int) -> Example:
+        clip = self.clips[index]
+        try:
+            recording = read_entry(clip.entry)
+        except DAMAGE as error:
+            raise UserError(
+                f"{clip.row}: its cache entry was removed or damaged during the run ({error}). "
+                "Run the same command again to rebuild it."
+            ) from error
+        return Example(
+            symbols=torch.tensor(self.symbols.encode(clip.symbols)),
+            speaker=self.speaker_ids[clip.row.speaker],
+            audio=torch.from_numpy(recording.wave),
+            hz=torch.from_numpy(continuous_f0(recording.f0)),
+            voiced=torch.from_numpy(recording.f0 > 0),
+        )

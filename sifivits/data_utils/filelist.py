@@ -1,0 +1,144 @@
+"""Reading a list of clips: which audio, by whom, saying what."""
+
+import csv
+import difflib
+import os
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from sifivits.config.schema import ListFormat
+from sifivits.utils.errors import UserError
+from sifivits.utils.files import read_text
+
+DEFAULT_SPEAKER = "default"
+AUDIO_FOLDERS = ("", "wavs", "wav")
+AUDIO_EXTENSIONS = ("", ".wav", ".flac", ".WAV", ".FLAC")
+
+PLAIN, SPEAKERS, LJSPEECH = ("path", "text"), ("path", "speaker", "text"), ("path", "raw", "text")
+HEADINGS = {
+    "path": {"path", "id", "file", "filename", "file_name", "audio", "audio_file", "wav"},
+    "speaker": {"speaker", "speaker_name", "speaker_id", "sid"},
+    "text": {"text", "transcript", "transcription", "sentence"},
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    filelist: Path
+    line: int
+    path: str  # as the list writes it
+    speaker: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.filelist}:{self.line}: {self.path}"
+
+
+class Skipped(NamedTuple):
+    row: Row
+    reason: str  # reads on from the path: "is silent"
+
+
+class Filelist(NamedTuple):
+    rows: list[Row]
+    skipped: list[Skipped]
+    columns: tuple[str, ...]
+
+
+def read_filelist(path: Path, list_format: ListFormat = "auto") -> Filelist:
+    # Not splitlines(), which also breaks at characters that a transcript may hold.
+    numbered = enumerate(read_text(path).split("\n"), start=1)
+    lines = {number: line for number, line in numbered if line.strip("|,; \t")}
+    if not lines:
+        raise UserError(f"{path}: the list is empty. Write one `path|text` line for each clip.")
+    delimiter = _find_delimiter(list(lines.values()), path)
+    table = {number: _split(line, delimiter) for number, line in lines.items()}
+    columns = _take_header(table) or _guess_columns(list(table.values()), list_format, path)
+
+    listing = Filelist([], [], columns)
+    for number, fields in table.items():
+        if columns[-1] == "text":  # the text may itself hold the delimiter
+            last = len(columns) - 1
+            fields = [*fields[:last], delimiter.join(fields[last:])] if fields[last:] else fields
+        cells = {column: field.strip() for column, field in zip(columns, fields, strict=False)}
+        speaker = unicodedata.normalize("NFC", cells.get("speaker", DEFAULT_SPEAKER))
+        text = cells.get("text") or cells.get("raw", "")
+        row = Row(path, number, cells.get("path", ""), speaker, text)
+        if text and speaker and row.path and len(fields) <= len(columns):
+            listing.rows.append(row)
+        else:
+            listing.skipped.append(Skipped(row, f"is not a whole `{'|'.join(columns)}` row"))
+    return listing
+
+
+def find_audio(row: Row) -> Path | None:
+    return next((path for path in _candidates(row) if os.path.isfile(path)), None)  # noqa: PTH113
+
+
+def _candidates(row: Row) -> Iterator[Path]:
+    written = row.path.replace("\\", "/")
+    spellings = [row.path, written, *(unicodedata.normalize(f, written) for f in ("NFC", "NFD"))]
+    for folder in (*(row.filelist.parent / name for name in AUDIO_FOLDERS), Path()):
+        for name in dict.fromkeys(spellings):
+            for extension in AUDIO_EXTENSIONS:
+                yield folder / (name + extension)
+
+
+def _find_delimiter(lines: list[str], path: Path) -> str:
+    """Pipes or tabs if most rows have them. Otherwise what follows the path: `,` or `;`."""
+    for delimiter in "|\t":
+        if 2 * sum(delimiter in line for line in lines) >= len(lines):
+            return delimiter
+    firsts = [mark for line in lines if (mark := next((c for c in line if c in "|,;"), None))]
+    if not firsts:
+        raise UserError(f"{path}: no line has a text after its path. Write each as `path|text`.")
+    return max("|,;", key=firsts.count)
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    """Spreadsheets quote their cells. In a pipe list, a quote is part of the text."""
+    if delimiter != "|":
+        try:
+            return next(csv.reader([line], delimiter=delimiter, strict=True))
+        except csv.Error:
+            return line.split(delimiter)  # not a spreadsheet's quoting, so the text's own
+    return line.split(delimiter)
+
+
+def _take_header(table: dict[int, list[str]]) -> tuple[str, ...] | None:
+    """Remove a header row from the top of the table, and give the columns that it names."""
+    meanings = {name: column for column, names in HEADINGS.items() for name in names}
+    for number in list(table)[:5]:
+        columns = tuple(meanings.get(cell.strip().lower(), "unused") for cell in table[number])
+        if "path" in columns and "text" in columns:
+            del table[number]
+            return columns
+    return None
+
+
+def _guess_columns(table: list[list[str]], list_format: ListFormat, path: Path) -> tuple[str, ...]:
+    if list_format == "ljspeech":
+        return LJSPEECH
+    rows = [[field.strip() for field in fields] for fields in table if len(fields) > 1]
+    wide = [fields for fields in rows if len(fields) > 2]
+    if 2 * len(wide) <= len(rows):
+        return PLAIN
+    if list_format == "vits":
+        return SPEAKERS
+    sample = wide[:200]
+    alike = sum(
+        not text or difflib.SequenceMatcher(None, raw.lower(), text.lower()).ratio() > 0.6
+        for _, raw, text, *_ in sample
+    )
+    if 2 * alike > len(sample):
+        return LJSPEECH
+    names = {fields[1] for fields in wide}
+    if 2 * len(names) <= len(wide) or all(name.isascii() and " " not in name for name in names):
+        return SPEAKERS
+    raise UserError(
+        f"{path}: the second column, such as {wide[0][1]!r}, could be a speaker or a text. "
+        "Set data.format to vits (path|speaker|text) or ljspeech (id|raw|normalised)."
+    )

@@ -1,0 +1,62 @@
+"""Batches made ahead by worker processes."""
+
+import os
+import signal
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from sifivits.batch import Batch
+from sifivits.config.schema import Config
+from sifivits.data_utils.collate import collate
+from sifivits.data_utils.dataset import ClipDataset
+from sifivits.data_utils.sampler import BucketSampler, Draw, Position
+from sifivits.utils.errors import UserError
+
+Loaded = tuple[Batch, Position] | UserError
+
+
+@dataclass(frozen=True)
+class Batches(Dataset[Loaded]):
+    """Indexed by draw, which carries its own seed, so the number of workers changes nothing."""
+
+    clips: ClipDataset
+    config: Config
+
+    def __getitem__(self, draw: Draw) -> Loaded:
+        try:
+            examples = [self.clips[index] for index in draw.clips]
+        except UserError as error:
+            return error  # raised in a worker, it would arrive wrapped in a traceback
+        return collate(examples, self.config, seed=draw.seed), draw.after
+
+
+def load_batches(
+    batches: Batches, sampler: BucketSampler, start: Position, device: torch.device
+) -> Generator[tuple[Batch, Position]]:
+    """Endless batches on the device, each with the position after it. Close it to end workers."""
+    workers = batches.config.train.num_workers
+    loader = DataLoader(
+        batches,
+        sampler=sampler.draws(start),
+        batch_size=None,
+        num_workers=workers,
+        # Forking a process that has threads or CUDA can deadlock, and Windows cannot fork.
+        multiprocessing_context="spawn" if workers else None,
+        worker_init_fn=_leave_signals_to_the_trainer,
+        pin_memory=device.type == "cuda",
+    )
+    for loaded in loader:
+        if isinstance(loaded, UserError):
+            raise loaded
+        batch, position = loaded
+        yield batch.to(device), position
+
+
+def _leave_signals_to_the_trainer(_worker: int) -> None:
+    """Ctrl-C goes to the whole process group, but the trainer needs its workers until it saves."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "setpgrp"):
+        os.setpgrp()

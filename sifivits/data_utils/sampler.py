@@ -1,0 +1,83 @@
+"""Which clips each rank gets at each step: a pure function of the seed and the position."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sifivits.config.schema import TrainConfig
+from sifivits.utils.seeds import derive_seed
+
+MAX_BUCKETS = 32
+LEAST_BATCHES_PER_BUCKET = 4  # fewer, and the same clips would meet in every epoch
+
+
+class Position(NamedTuple):
+    """How far a run has come. All three count what is finished."""
+
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0  # within the epoch
+
+
+class Draw(NamedTuple):
+    clips: list[int]
+    seed: int  # of the segments and the excitation's noise
+    after: Position  # where the run stands once it has trained on these clips
+
+
+class BucketSampler:
+    """Batches of clips of like length. Every clip is in every epoch, and ranks keep in step."""
+
+    def __init__(
+        self, frames: Sequence[int], config: TrainConfig, *, rank: int = 0, ranks: int = 1
+    ) -> None:
+        self.frames = np.asarray(frames)
+        self.config = config
+        self.rank, self.ranks = rank, ranks
+
+    def draws(self, start: Position) -> Iterator[Draw]:
+        """Endless, from `start` on."""
+        step, epoch, done = start
+        while True:
+            batches = self.epoch(epoch)
+            for index in range(done, len(batches)):
+                seed = derive_seed(self.config.seed, "batch", step, self.rank)
+                step += 1
+                last = index == len(batches) - 1
+                after = Position(step, epoch + 1) if last else Position(step, epoch, index + 1)
+                yield Draw(batches[index][self.rank :: self.ranks].tolist(), seed, after)
+            epoch, done = epoch + 1, 0
+
+    def epoch(self, epoch: int) -> list[NDArray[np.intp]]:
+        """The batches of all ranks together, in the order of training."""
+        random = np.random.default_rng(derive_seed(self.config.seed, "epoch", epoch))
+        full_batches = len(self.frames) // (self.config.batch_size * self.ranks)
+        count = min(MAX_BUCKETS, max(1, full_batches // LEAST_BATCHES_PER_BUCKET))
+        buckets = np.array_split(np.argsort(self.frames, kind="stable"), count)
+        batches = list(self._cut(np.concatenate([random.permutation(b) for b in buckets])))
+        order = random.permutation(len(batches)).tolist()
+        if epoch == 0:
+            # Running out of memory shows at once. Two, as the first step has no optimiser state.
+            largest = sorted(order, key=lambda index: -self._cost(batches[index]))[:2]
+            order = largest + [index for index in order if index not in largest]
+        return [batches[index] for index in order]
+
+    def _cut(self, clips: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+        largest = min(self.config.batch_size, math.ceil(len(clips) / self.ranks))
+        start = 0
+        while start < len(clips):
+            for size in range(largest * self.ranks, 0, -self.ranks):
+                # The last batch reaches back to be full, so a few clips come twice.
+                first = max(0, min(start, len(clips) - size))
+                batch = np.resize(clips[first : first + size], size)
+                if self._cost(batch) <= self.config.frame_budget:
+                    break
+            yield batch
+            start += size
+
+    def _cost(self, batch: NDArray[np.intp]) -> int:
+        """Padded frames on one rank."""
+        return int(self.frames[batch].max()) * len(batch) // self.ranks

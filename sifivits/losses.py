@@ -1,0 +1,79 @@
+"""The losses. Each is a mean over clips, so neither batch size nor padding changes its scale."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from sifivits.commons import Gaussian, masked_mean
+from sifivits.config.schema import AudioConfig
+from sifivits.mel_processing import at_resolution, log_mel, stft_magnitude
+
+
+def least_squares(score: Tensor, *, target: float, mask: Tensor | None = None) -> Tensor:
+    """The GAN loss of one discriminator's scores: the target is 1 for real and 0 for fake."""
+    error = (score.float() - target).square()
+    return error.mean() if mask is None else masked_mean(error, mask)
+
+
+def feature_matching_loss(*, real: Sequence[Tensor], fake: Sequence[Tensor]) -> Tensor:
+    """The sum over layers of the mean L1 distance."""
+    distances = [
+        F.l1_loss(generated.float(), recorded.detach().float())
+        for recorded, generated in zip(real, fake, strict=True)
+    ]
+    return torch.stack(distances).sum()
+
+
+def mel_loss(
+    *, real: Tensor, fake: Tensor, audio: AudioConfig, extra_fft_sizes: Sequence[int] = ()
+) -> Tensor:
+    """Log-mel L1 between two waves [B, samples], averaged over resolutions."""
+    analyses = [audio, *(at_resolution(audio, size) for size in extra_fft_sizes)]
+    distances = [F.l1_loss(log_mel(fake, each), log_mel(real, each)) for each in analyses]
+    return torch.stack(distances).mean()
+
+
+def stft_loss(*, real: Tensor, fake: Tensor, fft_size: int) -> Tensor:
+    """Spectral convergence plus log-magnitude L1, averaged over half, once and twice `fft_size`."""
+    distances = []
+    for size in (fft_size // 2, fft_size, fft_size * 2):
+        target, output = (stft_magnitude(x, fft_size=size, hop=size // 4) for x in (real, fake))
+        # The 1 keeps a silent segment from dividing by nearly nothing.
+        convergence = (output - target).norm(dim=(1, 2)) / (target.norm(dim=(1, 2)) + 1)
+        distances.append(convergence.mean() + F.l1_loss(output.log(), target.log()))
+    return torch.stack(distances).mean()
+
+
+def latent_mel_loss(*, real: Tensor, predicted: Tensor, mask: Tensor) -> Tensor:
+    """L1 between log-mel spectrograms [B, bands, frames]."""
+    return masked_mean((predicted.float() - real).abs(), mask) / real.shape[1]
+
+
+def kl_loss(
+    *, flowed: Tensor, posterior_log_scale: Tensor, prior: Gaussian, mask: Tensor
+) -> Tensor:
+    """KL for each frame, estimated from one posterior sample after the flow [B, latent, frames].
+
+    The flow keeps volume, so it adds no log-determinant.
+    """
+    distance = (flowed - prior.mean) * (-prior.log_scale).exp()
+    return masked_mean(prior.log_scale - posterior_log_scale - 0.5 + 0.5 * distance.square(), mask)
+
+
+def duration_loss(*, aligned: Tensor, log_predicted: Tensor, mask: Tensor) -> Tensor:
+    """Poisson deviance of durations [B, 1, symbols].
+
+    Its minimum is the mean duration. Squared error of the log gives the geometric mean, which
+    makes speech too fast.
+    """
+    aligned = aligned.clamp(min=1)
+    deviance = log_predicted.exp() - aligned + aligned * (aligned.log() - log_predicted)
+    return masked_mean(deviance, mask)
+
+
+def voicing_loss(*, voiced: Tensor, logit: Tensor, mask: Tensor) -> Tensor:
+    """Cross-entropy of voicing [B, 1, frames]."""
+    entropy = F.binary_cross_entropy_with_logits(logit, voiced.float(), reduction="none")
+    return masked_mean(entropy, mask)

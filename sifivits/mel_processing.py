@@ -1,0 +1,83 @@
+"""Spectrograms. They are computed in float32 under any autocast."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+from sifivits.commons import full_precision
+from sifivits.config.schema import AudioConfig
+
+# Roughly those of speech, to bring log magnitudes near zero mean and unit spread.
+LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD = -4.5, 2.0
+
+
+def stft_magnitude(
+    wave: Tensor, *, fft_size: int, hop: int, window: int | None = None, power_floor: float = 1e-7
+) -> Tensor:
+    """[B, samples] -> [B, bins, samples // hop + 1], with frames centred on multiples of `hop`."""
+    return _power(wave, fft_size, hop, window, centre=True).clamp(min=power_floor).sqrt()
+
+
+def spectrogram(wave: Tensor, audio: AudioConfig, frame_lengths: Tensor | None = None) -> Tensor:
+    """[B, frames * hop] -> magnitudes [B, bins, frames], each centred on its own hop of samples.
+
+    With `frame_lengths` [B], each clip is mirrored at its own end, so padding changes nothing.
+    """
+    margin = (audio.fft_size - audio.hop_length) // 2
+    if frame_lengths is None:
+        padded = torch.nn.functional.pad(wave.float(), (margin, margin), mode="reflect")
+    else:
+        last = frame_lengths[:, None] * audio.hop_length - 1
+        positions = torch.arange(-margin, wave.shape[1] + margin, device=wave.device).abs()
+        padded = wave.gather(1, (last - (last - positions).abs()).clamp(min=0))
+    power = _power(padded, audio.fft_size, audio.hop_length, audio.win_length, centre=False)
+    return (power + 1e-6).sqrt()
+
+
+def to_log_mel(magnitude: Tensor, audio: AudioConfig, floor: float = 1e-5) -> Tensor:
+    """[B, bins, frames] -> [B, mel bands, frames]."""
+    with full_precision(magnitude):
+        return (_mel_filters(audio, magnitude.device) @ magnitude).clamp(min=floor).log()
+
+
+def log_mel(wave: Tensor, audio: AudioConfig) -> Tensor:
+    """[B, frames * hop] -> [B, mel bands, frames]."""
+    return to_log_mel(spectrogram(wave, audio), audio)
+
+
+def at_resolution(audio: AudioConfig, fft_size: int) -> AudioConfig:
+    """The same analysis at another FFT size, with few enough bands that none is empty."""
+    return audio.model_copy(
+        update={
+            "fft_size": fft_size,
+            "win_length": None,
+            "hop_length": fft_size // 4,
+            "mel_bands": min(audio.mel_bands, fft_size // 8),
+        }
+    )
+
+
+def _power(wave: Tensor, fft_size: int, hop: int, window: int | None, *, centre: bool) -> Tensor:
+    with full_precision(wave):
+        hann = torch.hann_window(window or fft_size, device=wave.device)
+        spectrum = torch.stft(
+            wave.float(), fft_size, hop, len(hann), hann, center=centre, return_complex=True
+        )
+        real, imaginary = torch.view_as_real(spectrum).unbind(-1)
+        return real * real + imaginary * imaginary
+
+
+@functools.cache
+@torch.inference_mode(False)  # the cached tensor may later be needed for a backward pass
+def _mel_filters(audio: AudioConfig, device: torch.device) -> Tensor:
+    from librosa.filters import mel  # takes seconds, and speaking does not need it
+
+    filters = mel(
+        sr=audio.sample_rate,
+        n_fft=audio.fft_size,
+        n_mels=audio.mel_bands,
+        fmin=audio.mel_fmin,
+        fmax=audio.mel_fmax,
+    )
+    return torch.from_numpy(filters).to(device)

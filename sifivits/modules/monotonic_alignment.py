@@ -1,0 +1,84 @@
+"""Monotonic alignment search: the likeliest way to give each symbol its frames, in order."""
+
+import numba
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional as F
+
+from sifivits.commons import Gaussian, full_precision
+
+
+@torch.no_grad()
+def log_likelihoods(latent: Tensor, prior: Gaussian) -> Tensor:
+    """Of each frame [B, latent, frames] under each symbol's Gaussian -> [B, frames, symbols].
+
+    A constant is left out, since it cannot change the best path.
+    """
+    with full_precision(latent):
+        frames = latent.float().transpose(1, 2)
+        precision = (-2 * prior.log_scale).exp()
+        offset = (prior.log_scale + 0.5 * prior.mean.square() * precision).sum(1, keepdim=True)
+        return frames @ (prior.mean * precision) - 0.5 * frames.square() @ precision - offset
+
+
+def with_noise(scores: Tensor, valid: Tensor, scale: float) -> Tensor:
+    """Add noise of `scale` times each clip's spread over its `valid` cells [B, frames, symbols]."""
+    share = valid / valid.sum((1, 2), keepdim=True)
+    mean = (scores * share).sum((1, 2), keepdim=True)
+    spread = ((scores - mean).square() * share).sum((1, 2), keepdim=True).sqrt()
+    return scores + scale * spread * torch.randn_like(scores)
+
+
+def search(scores: Tensor, *, frame_lengths: Tensor, symbol_lengths: Tensor) -> Tensor:
+    """Scores [B, frames, symbols] -> the best path's durations [B, symbols], 0 in the padding."""
+    if scores.device.type != "cpu":
+        return search_on_device(scores, frame_lengths=frame_lengths, symbol_lengths=symbol_lengths)
+    arrays = (tensor.contiguous().numpy() for tensor in (scores, frame_lengths, symbol_lengths))
+    return torch.from_numpy(_search_on_host(*arrays))
+
+
+def search_on_device(scores: Tensor, *, frame_lengths: Tensor, symbol_lengths: Tensor) -> Tensor:
+    """The same search in tensor operations, so that a GPU is never waited for."""
+    batch, frames, symbols = scores.shape
+    # Column 0 stands before the first symbol, and no path passes through it.
+    best = scores.new_full((frames, batch, symbols + 1), -torch.inf)
+    best[0, :, 1] = scores[:, 0, 0]
+    stay, advance, rows = best[..., 1:].unbind(), best[..., :-1].unbind(), scores.unbind(1)
+    for frame in range(1, frames):
+        torch.maximum(stay[frame - 1], advance[frame - 1], out=stay[frame]).add_(rows[frame])
+
+    times = torch.arange(frames, device=scores.device)[:, None, None]
+    indices = torch.arange(symbols, device=scores.device)
+    inside = times < frame_lengths[:, None]  # [frames, B, 1]
+    better = F.pad(best[:-1, :, :-1] > best[:-1, :, 1:], (0, 0, 0, 0, 1, 0))
+    previous = (indices - ((better | (indices >= times)) & inside).long()).unbind()
+    path = [symbol_lengths[:, None] - 1]
+    for frame in range(frames - 1, 0, -1):
+        path.append(previous[frame].gather(1, path[-1]))
+    durations = torch.zeros_like(previous[0])
+    return durations.scatter_add_(1, torch.cat(path[::-1], dim=1), inside[..., 0].T.long())
+
+
+@numba.njit(nogil=True)
+def _search_on_host(
+    scores: NDArray[np.float32], frame_lengths: NDArray[np.int64], symbol_lengths: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    durations = np.zeros((scores.shape[0], scores.shape[2]), np.int64)
+    for clip in range(scores.shape[0]):
+        frames, symbols = frame_lengths[clip], symbol_lengths[clip]
+        best = np.full((frames, symbols + 1), -np.inf, np.float32)  # column 0 as above
+        best[0, 1] = scores[clip, 0, 0]
+        for frame in range(1, frames):
+            for symbol in range(min(symbols, frame + 1)):
+                before = max(best[frame - 1, symbol + 1], best[frame - 1, symbol])
+                best[frame, symbol + 1] = before + scores[clip, frame, symbol]
+        symbol = symbols - 1
+        for frame in range(frames - 1, 0, -1):
+            durations[clip, symbol] += 1
+            # The first test keeps the path valid even if an overflow made the scores NaN.
+            if symbol >= frame or best[frame - 1, symbol] > best[frame - 1, symbol + 1]:
+                symbol -= 1
+        durations[clip, symbol] += 1
+    return durations

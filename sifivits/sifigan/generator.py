@@ -1,0 +1,166 @@
+"""The vocoder: a source network makes a pitched signal, and a filter network shapes it."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sifivits.batch import Excitation
+from sifivits.commons import gather_time
+from sifivits.config.schema import VocoderConfig
+from sifivits.modules.layers import conv, normed, zeroed
+
+RESIDUAL_STD = 0.01  # residual branches start close to a no-op
+
+
+class Vocoded(NamedTuple):
+    audio: Tensor  # [B, samples]
+    source: Tensor  # [B, samples], which the residual loss shapes
+
+
+class SiFiGAN(nn.Module):
+    def __init__(
+        self, config: VocoderConfig, *, latent_channels: int, speaker_channels: int, signals: int
+    ) -> None:
+        super().__init__()
+        self.input = normed(conv(latent_channels, config.channels, config.kernel_size))
+        self.speaker = zeroed(conv(speaker_channels, config.channels))
+        self.source = SourceNetwork(config, signals)
+        self.filter = FilterNetwork(config)
+
+    def forward(self, latent: Tensor, excitation: Excitation, speaker: Tensor) -> Vocoded:
+        """`latent` [B, latent, frames], `speaker` [B, speaker channels, 1]."""
+        hidden = self.input(latent) + self.speaker(speaker)
+        source, source_hidden = self.source(hidden, excitation)
+        return Vocoded(audio=self.filter(hidden, source_hidden), source=source)
+
+
+class SourceNetwork(nn.Module):
+    def __init__(self, config: VocoderConfig, signals: int) -> None:
+        super().__init__()
+        widths = _stage_widths(config.source_channels, config)
+        self.signal_input = normed(conv(signals, widths[-1], config.kernel_size))
+        self.pyramid = Pyramid(widths, config.upsample_scales)
+        self.ups = _upsamplers([config.channels, *widths], config.upsample_scales)
+        self.stages = nn.ModuleList(
+            PitchDependentBlock(width, dilations)
+            for width, dilations in zip(widths, config.source_dilations, strict=True)
+        )
+        self.output = normed(conv(widths[-1], 1, config.kernel_size))
+
+    def forward(self, hidden: Tensor, excitation: Excitation) -> tuple[Tensor, Tensor]:
+        """The source signal [B, samples], and the last hidden state [B, C, samples]."""
+        levels = self.pyramid(self.signal_input(excitation.signals))
+        for up, stage, level, factors in zip(
+            self.ups, self.stages, levels, excitation.dilations, strict=True
+        ):
+            hidden = stage(up(_activate(hidden)) + level, factors)
+        return self.output(F.leaky_relu(hidden))[:, 0].float(), hidden
+
+
+class FilterNetwork(nn.Module):
+    def __init__(self, config: VocoderConfig) -> None:
+        super().__init__()
+        widths = _stage_widths(config.channels, config)
+        # Lets the two networks differ in width. It starts by passing its channels through.
+        self.source_input = zeroed(
+            conv(_stage_widths(config.source_channels, config)[-1], widths[-1])
+        )
+        nn.init.dirac_(self.source_input.weight)
+        self.pyramid = Pyramid(widths, config.upsample_scales)
+        self.ups = _upsamplers([config.channels, *widths], config.upsample_scales)
+        self.stages = nn.ModuleList(MultiKernelBlock(width, config) for width in widths)
+        self.output = normed(conv(widths[-1], 1, config.kernel_size))
+
+    def forward(self, hidden: Tensor, source_hidden: Tensor) -> Tensor:
+        """[B, channels, frames] and [B, C, samples] -> audio [B, samples]."""
+        levels = self.pyramid(self.source_input(source_hidden))
+        for up, stage, level in zip(self.ups, self.stages, levels, strict=True):
+            hidden = stage(up(_activate(hidden)) + level)
+        return self.output(F.leaky_relu(hidden))[:, 0].float().tanh()
+
+
+class Pyramid(nn.Module):
+    """A full-rate signal at each stage's rate and width, from the first stage to the last."""
+
+    def __init__(self, widths: Sequence[int], scales: Sequence[int]) -> None:
+        super().__init__()
+        self.downs = nn.ModuleList(
+            normed(nn.Conv1d(width, 2 * width, 2 * scale, scale, padding=scale - 1))
+            for width, scale in zip(widths[:0:-1], scales[:0:-1], strict=True)
+        )
+
+    def forward(self, signal: Tensor) -> list[Tensor]:
+        levels = [signal]
+        for down in self.downs:
+            levels.insert(0, _activate(down(levels[0])))
+        return levels
+
+
+class PitchDependentBlock(nn.Module):
+    """Residual layers whose past and future taps lie a multiple of the pitch period away."""
+
+    def __init__(self, channels: int, dilations: Sequence[int]) -> None:
+        super().__init__()
+        self.dilations = dilations
+        self.taps = nn.ModuleList(normed(conv(3 * channels, channels)) for _ in dilations)
+        self.mixes = nn.ModuleList(
+            normed(conv(channels, channels, 3), RESIDUAL_STD) for _ in dilations
+        )
+
+    def forward(self, hidden: Tensor, factors: Tensor) -> Tensor:
+        """`hidden` [B, C, T] and each clip's own dilation `factors` [B, T]."""
+        length = hidden.shape[2]
+        time = torch.arange(1, length + 1, device=hidden.device)
+        for dilation, taps, mix in zip(self.dilations, self.taps, self.mixes, strict=True):
+            reach = (factors * dilation).round().long()
+            now = _activate(hidden)
+            padded = F.pad(now, (1, 1))  # taps outside the signal are clamped onto these zeros
+            past = gather_time(padded, (time - reach).clamp(min=0))
+            future = gather_time(padded, (time + reach).clamp(max=length + 1))
+            hidden = hidden + mix(_activate(taps(torch.cat([now, past, future], dim=1))))
+        return hidden
+
+
+class MultiKernelBlock(nn.Module):
+    """The mean of residual branches, each with its own kernel size."""
+
+    def __init__(self, channels: int, config: VocoderConfig) -> None:
+        super().__init__()
+        self.branches = nn.ModuleList(
+            ResidualBranch(normed(conv(channels, channels, size, d), RESIDUAL_STD) for d in steps)
+            for size, steps in zip(config.filter_kernel_sizes, config.filter_dilations, strict=True)
+        )
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        first, *rest = (branch(hidden) for branch in self.branches)
+        return sum(rest, first) / len(self.branches)
+
+
+class ResidualBranch(nn.Module):
+    def __init__(self, layers: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        for layer in self.layers:
+            hidden = hidden + layer(_activate(hidden))
+        return hidden
+
+
+def _activate(hidden: Tensor) -> Tensor:
+    return F.leaky_relu(hidden, 0.1)
+
+
+def _stage_widths(channels: int, config: VocoderConfig) -> list[int]:
+    return [channels // 2 ** (stage + 1) for stage in range(len(config.upsample_scales))]
+
+
+def _upsamplers(widths: Sequence[int], scales: Sequence[int]) -> nn.ModuleList:
+    return nn.ModuleList(
+        normed(nn.ConvTranspose1d(wide, narrow, 2 * s, s, (s + 1) // 2, output_padding=s % 2))
+        for (wide, narrow), s in zip(itertools.pairwise(widths), scales, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""Text to symbols, and symbols to the ids that the model reads."""

@@ -1,0 +1,32 @@
+"""Long text in pieces that a voice can speak one at a time."""
+
+import re
+from collections.abc import Iterator
+
+# Attention costs the square of the length, and voices are trained on sentences.
+MAX_SYMBOLS = 250
+
+_SENTENCE_END = re.compile(r"""[.!?…]+["'”’)\]]*\s+|[。！？]+[」』）]*|\n\s*\n""")
+_ABBREVIATION = re.compile(r"\b(Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|vs|e\.g|i\.e|[A-HJ-Z])\.\s+$")
+
+
+def split_sentences(text: str) -> Iterator[str]:
+    start = 0
+    for boundary in _SENTENCE_END.finditer(text):
+        sentence = text[start : boundary.end()]
+        if not _ABBREVIATION.search(sentence):
+            yield sentence
+            start = boundary.end()
+    yield text[start:]
+
+
+def cap_length(symbols: list[str], limit: int = MAX_SYMBOLS) -> Iterator[list[str]]:
+    """Pieces of at most `limit` symbols, cut after a clause or a word where there is one."""
+    start = 0
+    while len(symbols) - start > limit:
+        late = range(start + limit, start + limit // 2, -1)
+        cuts = (end for marks in (",;:、", " ") for end in late if symbols[end - 1] in marks)
+        end = next(cuts, start + limit)
+        yield symbols[start:end]
+        start = end
+    yield symbols[start:]

@@ -1,0 +1,1 @@
+"""Training: launch, plan, state, step, loop, checkpoints, validation and reporting."""

@@ -1,0 +1,111 @@
+"""Saving and restoring G, D and DUR as one set."""
+
+import itertools
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sifivits.checkpoint_files import (
+    FORMAT_VERSION,
+    NETWORKS,
+    Checkpoint,
+    DamagedCheckpointError,
+    checkpoint_path,
+    read_checkpoint,
+    saved_steps,
+)
+from sifivits.data_utils.sampler import Position
+from sifivits.training.state import State
+from sifivits.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def save_set(state: State, folder: Path, voice: dict[str, Any]) -> None:
+    """Write all three files under other names, and only then rename them. `voice` goes into G."""
+    state.require_finite()
+    step, epoch, batch = state.position
+    shared = {"format_version": FORMAT_VERSION, "step": step, "iteration": epoch}
+    extras = {"G": voice | {"batches_done": batch, "scaler": state.scaler.state_dict()}}
+    try:
+        for name, learner in state.learners.items():
+            with _partial(folder, name, step).open("wb") as file:
+                torch.save(shared | learner.state_dict() | extras.get(name, {}), file)
+                file.flush()
+                os.fsync(file.fileno())
+    except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError
+        for name in NETWORKS:
+            _partial(folder, name, step).unlink(missing_ok=True)
+        cause = error.__context__ or error
+        raise UserError(
+            f"{folder}: step {step} could not be saved ({cause}). Earlier checkpoints are whole. "
+            "Free some space and run again."
+        ) from error
+    _commit(folder, step)
+    for old in saved_steps(folder)[state.config.train.keep_checkpoints :]:
+        for name in NETWORKS:
+            checkpoint_path(folder, name, old).unlink(missing_ok=True)
+
+
+def restore_set(state: State, folder: Path, step: int) -> None:
+    for name, learner in state.learners.items():
+        saved = read_checkpoint(checkpoint_path(folder, name, step))
+        learner.load_state_dict(saved)
+        if name == "G":
+            state.position = Position(step, saved["iteration"], saved["batches_done"])
+            if saved["scaler"]:
+                state.scaler.load_state_dict(saved["scaler"])
+
+
+def newest_whole_set(folder: Path) -> Checkpoint | None:
+    """G of the newest set whose three files load; None only if the run has saved nothing."""
+    steps = saved_steps(folder)
+    if steps:
+        _commit(folder, steps[0])  # a kill between the renames leaves the rest of the set whole
+    for stale in folder.glob("*.pth.partial"):
+        stale.unlink()
+    for step in steps:
+        try:
+            generator, *_ = [_read_member(folder, name, step) for name in NETWORKS]
+        except DamagedCheckpointError as error:
+            log.warning("Step %d cannot be resumed: %s", step, error)
+        else:
+            return generator
+    if steps:
+        raise UserError(
+            f"{folder} has checkpoints, but no whole set of G, D and DUR. Restore one, or name a "
+            "new run with -m; finetune.base can start it from a G that is whole."
+        )
+    return None
+
+
+def set_aside_newer(folder: Path, step: int) -> None:
+    """Move broken sets out of the way, so that they are neither overwritten nor counted."""
+    newer = (each for each in saved_steps(folder) if each > step)
+    for path in (checkpoint_path(folder, name, each) for each in newer for name in NETWORKS):
+        if path.exists():
+            names = (path.with_suffix(f".pth.set-aside-{n}") for n in itertools.count(1))
+            aside = path.rename(next(name for name in names if not name.exists()))
+            log.warning("%s is kept as %s.", path, aside.name)
+
+
+def _read_member(folder: Path, name: str, step: int) -> Checkpoint:
+    path = checkpoint_path(folder, name, step)
+    checkpoint = read_checkpoint(path)
+    if checkpoint["step"] != step:
+        raise DamagedCheckpointError(f"{path} holds step {checkpoint['step']}.")
+    # The weights are dropped at once: each rank loads its own.
+    return {key: value for key, value in checkpoint.items() if key not in ("model", "optimizer")}
+
+
+def _partial(folder: Path, name: str, step: int) -> Path:
+    return checkpoint_path(folder, name, step).with_suffix(".pth.partial")
+
+
+def _commit(folder: Path, step: int) -> None:
+    for name in reversed(NETWORKS):  # G last, since it is what other tools watch for
+        if (partial := _partial(folder, name, step)).exists():
+            partial.replace(checkpoint_path(folder, name, step))

@@ -1,0 +1,128 @@
+"""Starting a run: in this process, in processes of our own, or under a launcher like torchrun."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from multiprocessing.queues import SimpleQueue
+from pathlib import Path
+
+import filelock
+import torch
+import torch.distributed as dist
+import torch.multiprocessing as mp
+
+from sifivits.config.schema import Config
+from sifivits.data_utils.prepare import check_lists
+from sifivits.training import loop
+from sifivits.training.plan import Plan, make_plan
+from sifivits.training.stopping import catch_stop_signals
+from sifivits.training.world import World, claim_device, count_processes, joined_world
+from sifivits.utils.errors import UserError
+from sifivits.utils.terminal import log_to_file, log_to_terminal, package_log
+
+log = logging.getLogger(__name__)
+
+
+def train(config: Config, name: str, notes: Sequence[str] = ()) -> None:
+    """Train the run `run.root/name`, from its newest checkpoints if it has any."""
+    check_lists(config)
+    folder = Path(config.run.root).absolute() / name
+    if "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        _train_under_launcher(config, folder, notes)
+        return
+    processes = count_processes(config.train)
+    with _opened_run(config, folder, notes) as plan:
+        if processes == 1:
+            loop.run(plan, World(claim_device(0)))
+        else:
+            _spawn(plan, processes)
+
+
+@contextmanager
+def _opened_run(config: Config, folder: Path, notes: Sequence[str]) -> Iterator[Plan]:
+    """Take the folder for this launch alone, open its log, and plan the work."""
+    lock = filelock.FileLock(folder / ".lock", blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise UserError(
+            f"{folder} is being trained by another process. Stop it, or name another run with -m."
+        ) from error
+    except OSError as error:
+        raise UserError(f"{folder}: {error.strerror}. Set run.root to another folder.") from error
+    try:
+        with log_to_file(folder / "train.log"):
+            for note in notes:
+                log.info("%s", note)
+            yield make_plan(config, folder)
+    finally:
+        lock.release()
+
+
+def _spawn(plan: Plan, processes: int) -> None:
+    mistakes = mp.get_context("spawn").SimpleQueue()
+    threads = max(1, torch.get_num_threads() // processes)
+    # Ranks meet through a file, so no port is fixed and runs cannot collide.
+    with tempfile.TemporaryDirectory(prefix="sifivits-") as scratch, catch_stop_signals() as stop:
+        meeting = (Path(scratch) / "meeting").as_uri()
+        arguments = (plan, processes, threads, meeting, mistakes)
+        ranks = mp.start_processes(_spawned_rank, arguments, processes, join=False)
+        try:
+            while not ranks.join(timeout=0.2):
+                if stop.is_set():
+                    stop.clear()
+                    ranks.processes[0].terminate()  # it tells the others, and they save together
+        except (mp.ProcessRaisedException, mp.ProcessExitedException):
+            if not mistakes.empty():
+                raise UserError(mistakes.get()) from None
+            raise
+        finally:
+            for process in ranks.processes:
+                process.kill()
+
+
+def _spawned_rank(
+    rank: int, plan: Plan, size: int, threads: int, meeting: str, mistakes: "SimpleQueue[str]"
+) -> None:
+    torch.set_num_threads(threads)
+    with ExitStack() as stack:
+        if rank == 0:
+            log_to_terminal()
+            stack.enter_context(log_to_file(plan.folder / "train.log"))
+        world = stack.enter_context(
+            joined_world(rank=rank, size=size, local_rank=rank, meeting=meeting)
+        )
+        try:
+            loop.run(plan, world)
+        except UserError as error:
+            mistakes.put(str(error))
+            raise SystemExit(2) from error
+
+
+def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str]) -> None:
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    if config.train.processes not in ("auto", size):
+        raise UserError(
+            f"train.processes is {config.train.processes}, but the launcher started {size}. "
+            "Set it to auto."
+        )
+    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    with ExitStack() as stack:
+        world = stack.enter_context(
+            joined_world(rank=rank, size=size, local_rank=local_rank, meeting="env://")
+        )
+        shared: list[Plan | UserError | None] = [None]
+        if world.is_main:
+            try:
+                shared = [stack.enter_context(_opened_run(config, folder, notes))]
+            except UserError as error:
+                shared = [error]
+        else:
+            package_log.setLevel(logging.ERROR)
+        dist.broadcast_object_list(shared, group=world.control)
+        if not isinstance(shared[0], Plan):
+            raise UserError(str(shared[0]))
+        loop.run(shared[0], world)

@@ -1,0 +1,153 @@
+"""The training loop of one rank."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from statistics import fmean
+
+import torch
+
+from sifivits.batch import Batch
+from sifivits.data_utils.loader import Batches, load_batches
+from sifivits.data_utils.sampler import BucketSampler, Position
+from sifivits.training import checkpoints, finetune, schedule
+from sifivits.training.plan import Plan
+from sifivits.training.progress import Display, Pace
+from sifivits.training.reporting import Records
+from sifivits.training.state import State
+from sifivits.training.step import Metrics, train_step
+from sifivits.training.stopping import catch_stop_signals, last_step, reached_limit
+from sifivits.training.validation import validate
+from sifivits.training.world import World, describe
+from sifivits.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def run(plan: Plan, world: World) -> State:
+    """Train until a limit or a signal, and return the state that was saved last."""
+    state = starting_state(plan, world)
+    if limit := reached_limit(plan.config.train, state.position):
+        log.info("The run has already reached %s. Raise it to train on.", limit)
+        return state
+    with _explaining_memory(plan):
+        reason = Loop(plan, state).run()
+    log.info("Stopped at step %d by %s. The voice is %s.", state.position.step, reason, plan.folder)
+    return state
+
+
+def starting_state(plan: Plan, world: World) -> State:
+    state = State(plan.config, world, symbols=len(plan.symbols), speakers=len(plan.speakers))
+    log.info("%s", describe(world, state.precision))
+    sizes = (
+        f"{name} {sum(p.numel() for p in learner.parameters) / 1e6:.2f} M"
+        for name, learner in state.learners.items()
+    )
+    log.info("Parameters: %s.", ", ".join(sizes))
+    if plan.resume_step is not None:
+        checkpoints.restore_set(state, plan.folder, plan.resume_step)
+        log.info("Resuming %s from G_%d.pth and its set.", plan.folder, plan.resume_step)
+    elif plan.base_files:
+        symbols = plan.symbols.symbols
+        finetune.load_base(state, plan.base_files, symbols=symbols, speakers=plan.speakers)
+    return state
+
+
+class Loop:
+    def __init__(self, plan: Plan, state: State) -> None:
+        self.plan, self.state = plan, state
+        self.config, self.world, start = plan.config, state.world, state.position
+        train = self.config.train
+        frames = [clip.frames for clip in plan.train.clips]
+        self.sampler = BucketSampler(frames, train, rank=self.world.rank, ranks=self.world.size)
+        epoch_steps = len(self.sampler.epoch(start.epoch))
+        log.info("Steps in an epoch: %d. Watch: tensorboard --logdir %s", epoch_steps, plan.folder)
+        last = last_step(train, start, epoch_steps)
+        self.display = Display(first=start.step, last=last, max_minutes=train.max_minutes)
+        self.pace = Pace(self.config, self.world.device)
+        self.records: Records | None = None
+
+    def run(self) -> str:
+        """Returns what stopped the run."""
+        train, start = self.config.train, self.state.position
+        batches = load_batches(
+            Batches(self.plan.train, self.config), self.sampler, start, self.world.device
+        )
+        with ExitStack() as stack:
+            signal = stack.enter_context(catch_stop_signals())
+            stack.enter_context(closing(batches))
+            if self.world.is_main:
+                self.records = Records(self.plan.folder, self.config.audio, start.step)
+                stack.enter_context(closing(self.records))
+                stack.enter_context(self.display.bar)
+            while True:
+                metrics = self.advance(*next(batches))
+                late = train.max_minutes is not None and self.display.minutes >= train.max_minutes
+                signalled, late = self.world.any(signal.is_set(), late)
+                reason = reached_limit(train, self.state.position)
+                reason = "a signal" if signalled else "train.max_minutes" if late else reason
+                self.attend(metrics, last=reason is not None, hurry=signalled)
+                if reason is not None:
+                    return reason
+
+    def advance(self, batch: Batch, after: Position) -> Metrics:
+        metrics = train_step(self.state, batch)
+        self.state.position = after
+        self.pace.count(batch.frame_lengths)
+        self.display.advance(after.step)
+        return metrics
+
+    def attend(self, metrics: Metrics, *, last: bool, hurry: bool) -> None:
+        """Log, validate and save, as far as each is due."""
+        train, step = self.config.train, self.state.position.step
+        validating = (last or step % train.eval_interval == 0) and not hurry
+        try:
+            if last or validating or step % train.log_interval == 0:
+                self.report(metrics, validating=validating)
+        finally:
+            # Even if validation failed: that is no reason to lose the steps since the last save.
+            if self.world.is_main and (last or step % train.save_interval == 0):
+                self.save()
+
+    def report(self, metrics: Metrics, *, validating: bool) -> None:
+        state, (step, epoch, _) = self.state, self.state.position
+        values = torch.stack([value.float() for value in metrics.values()]).tolist()
+        means = map(fmean, zip(*self.world.gather(values), strict=True))
+        row = {"epoch": epoch, **dict(zip(metrics, means, strict=True))}
+        if not all(map(math.isfinite, row.values())):
+            state.require_finite()
+        row |= self.pace.read(self.world.size)
+        row["schedule/learning_rate"] = state.synthesizer.optimizer.param_groups[0]["lr"]
+        row["schedule/alignment_noise"] = schedule.alignment_noise(self.config.alignment, step - 1)
+        if state.scaler.is_enabled():
+            row["schedule/loss_scale"] = state.scaler.get_scale()
+        with self.pace.paused():
+            figures, samples = validate(state, self.plan.val) if validating else ({}, [])
+            if self.records is not None:
+                self.records.add_metrics(step, row | figures)
+                self.records.add_samples(step, samples)
+                self.display.print(step, row | figures)
+
+    def save(self) -> None:
+        voice = {
+            "config": self.config.model_dump(mode="json"),
+            "symbols": list(self.plan.symbols.symbols),
+            "speakers": self.plan.speakers,
+            "corpus": self.plan.fingerprint,
+        }
+        with self.pace.paused():
+            checkpoints.save_set(self.state, self.plan.folder, voice)
+        log.info("Saved step %d.", self.state.position.step)
+
+
+@contextmanager
+def _explaining_memory(plan: Plan) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        train = plan.config.train
+        raise UserError(
+            f"The device ran out of memory. Lower train.batch_size ({train.batch_size}) or "
+            f"train.max_batch_frames ({train.frame_budget}), and run again."
+        ) from error

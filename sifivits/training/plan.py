@@ -1,0 +1,123 @@
+"""What is settled once, before any rank starts: the corpus, its tables, and where to begin."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from sifivits.checkpoint_files import Checkpoint, read_generator
+from sifivits.config.keys import differences
+from sifivits.config.schema import Config
+from sifivits.data_utils.corpus import Corpus
+from sifivits.data_utils.dataset import ClipDataset
+from sifivits.data_utils.prepare import prepare
+from sifivits.text.symbols import SymbolTable
+from sifivits.training import checkpoints, finetune
+from sifivits.utils.errors import UserError, some_of
+from sifivits.utils.files import atomic_write
+
+log = logging.getLogger(__name__)
+
+# Settings that decide the weights' shapes or meaning, so that a run cannot change them.
+FIXED = ("audio.", "model.", "vocoder.", "excitation.", "discriminator.", "data.frontend")
+FIXED_EXCEPT = (".dropout",)
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    folder: Path
+    train: ClipDataset
+    val: ClipDataset
+    symbols: SymbolTable
+    speakers: list[str]
+    fingerprint: str
+    resume_step: int | None
+    base_files: dict[str, Path]  # by network, for a new run that fine-tunes
+
+
+def make_plan(config: Config, folder: Path) -> Plan:
+    # Checkpoints come first: a fault in them should not wait for a long preparation.
+    saved = checkpoints.newest_whole_set(folder)
+    base_files, base_symbols = {}, []
+    if saved is not None:
+        _refuse_fixed_changes(saved, config, folder, FIXED)
+    elif config.finetune.base is not None:
+        base_path, base = read_generator(Path(config.finetune.base))
+        base_files, base_symbols = finetune.find_files(base_path, config.finetune), base["symbols"]
+
+    corpus = prepare(config)
+    config = corpus.config
+    _check_frame_budget(corpus)
+    if saved is None:
+        # The base's symbols stay, so that a small corpus does not cost the voice its rare sounds.
+        symbols = SymbolTable.covering([base_symbols, corpus.symbols.symbols])
+        speakers = corpus.speakers
+    else:
+        symbols, speakers = SymbolTable(saved["symbols"]), saved["speakers"]
+        _check_resume(saved, corpus, folder)
+        checkpoints.set_aside_newer(folder, saved["step"])
+
+    with atomic_write(folder / "config.yaml") as file:
+        tree = config.model_dump(mode="json")
+        yaml.safe_dump(tree, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
+    return Plan(
+        config=config,
+        folder=folder,
+        train=ClipDataset(corpus.train, symbols, speakers),
+        val=ClipDataset(corpus.val, symbols, speakers),
+        symbols=symbols,
+        speakers=speakers,
+        fingerprint=corpus.fingerprint(),
+        resume_step=None if saved is None else saved["step"],
+        base_files=base_files,
+    )
+
+
+def _check_frame_budget(corpus: Corpus) -> None:
+    longest = max(corpus.train, key=lambda clip: clip.frames)
+    budget = corpus.config.train.max_batch_frames
+    if budget is not None and longest.frames > budget:
+        raise UserError(
+            f"{longest.row} has {longest.frames} frames, more than train.max_batch_frames "
+            f"({budget}). Raise that, or lower data.max_seconds."
+        )
+
+
+def _changes(saved: Checkpoint, config: Config) -> dict[str, str]:
+    return differences(old=Config.model_validate(saved["config"]), new=config)
+
+
+def _refuse_fixed_changes(
+    saved: Checkpoint, config: Config, folder: Path, fixed: tuple[str, ...]
+) -> None:
+    refused = [
+        change
+        for key, change in _changes(saved, config).items()
+        if key.startswith(fixed) and not key.endswith(FIXED_EXCEPT)
+    ]
+    if refused:
+        raise UserError(
+            f"{folder} was trained with other settings ({'; '.join(refused)}). "
+            "Put them back, or name a new run with -m and start it from finetune.base."
+        )
+
+
+def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path) -> None:
+    _refuse_fixed_changes(saved, corpus.config, folder, ("data.phoneme_style",))
+    for table, needed in [("symbols", corpus.symbols.symbols), ("speakers", corpus.speakers)]:
+        if new := sorted(set(needed) - set(saved[table])):
+            raise UserError(
+                f"The corpus has {table} that {folder} lacks: {some_of(map(repr, new))}. "
+                f"Name a new run with -m, and set finetune.base={folder}."
+            )
+    for key, change in _changes(saved, corpus.config).items():
+        if key.startswith("finetune.") and corpus.config.finetune.base is not None:
+            raise UserError(
+                f"{folder} has checkpoints of its own, so {key} would do nothing. "
+                "Name a new run with -m."
+            )
+        log.info("Changed since the checkpoint: %s", change)
+    if saved["corpus"] != corpus.fingerprint():
+        log.warning("The training clips have changed since the checkpoint.")

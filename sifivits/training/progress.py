@@ -1,0 +1,95 @@
+"""The pace of training, and what the terminal shows of it."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+
+from sifivits.config.schema import Config
+from sifivits.utils.terminal import clock, progress_bar
+
+log = logging.getLogger(__name__)
+
+HEADLINE = {
+    "mel": "loss/mel",
+    "kl": "loss/kl",
+    "dur": "loss/duration",
+    "disc": "loss/discriminator",
+}
+
+
+class Pace:
+    """Throughput since the last reading, without the time spent on validation and saving."""
+
+    def __init__(self, config: Config, device: torch.device) -> None:
+        self.frame_seconds = config.audio.hop_length / config.audio.sample_rate
+        self.since = time.monotonic()
+        self.steps = self.clips = 0
+        self.frames = torch.zeros((), dtype=torch.int64, device=device)
+
+    def count(self, frame_lengths: Tensor) -> None:
+        self.steps += 1
+        self.clips += len(frame_lengths)
+        self.frames += frame_lengths.sum()
+
+    def read(self, ranks: int) -> dict[str, float]:
+        audio_seconds = int(self.frames) * self.frame_seconds  # first, as it waits for the device
+        seconds = time.monotonic() - self.since
+        reading = {
+            "throughput/steps_per_second": self.steps / seconds,
+            "throughput/clips_per_second": self.clips * ranks / seconds,
+            "throughput/audio_seconds_per_second": audio_seconds * ranks / seconds,
+        }
+        self.since += seconds
+        self.steps = self.clips = 0
+        self.frames.zero_()
+        return reading
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.since += time.monotonic() - started
+
+
+class Display:
+    """A live bar on a terminal, and a line for each logged step that also suits a file."""
+
+    def __init__(self, *, first: int, last: int | None, max_minutes: float | None) -> None:
+        self.first, self.last, self.max_minutes = first, last, max_minutes
+        self.started = time.monotonic()
+        self.bar = progress_bar(estimate=False)
+        self.task = self.bar.add_task("Training", total=last, completed=first, note="")
+
+    @property
+    def minutes(self) -> float:
+        return (time.monotonic() - self.started) / 60
+
+    def advance(self, step: int) -> None:
+        self.bar.update(self.task, completed=step, note=self._time_left(step))
+
+    def print(self, step: int, metrics: dict[str, float]) -> None:
+        parts = [
+            f"step {step}" + (f"/{self.last}" if self.last else ""),
+            f"epoch {metrics['epoch']:.0f}",
+            *(f"{label} {metrics[key]:.3f}" for label, key in HEADLINE.items() if key in metrics),
+            f"{metrics['throughput/steps_per_second']:.2f} steps/s",
+            self._time_left(step),
+        ]
+        log.info("%s", "  ".join(parts))
+        validation = [
+            f"{key.removeprefix('val/')} {value:.3f}"
+            for key, value in metrics.items()
+            if key.startswith("val/")
+        ]
+        if validation:
+            log.info("validation  %s", "  ".join(validation))
+
+    def _time_left(self, step: int) -> str:
+        minutes = [] if self.max_minutes is None else [self.max_minutes - self.minutes]
+        if self.last is not None:
+            minutes.append(self.minutes * (self.last - step) / (step - self.first))
+        return f"{clock(60 * max(0, min(minutes)))} left" if minutes else "no limit set"

@@ -1,0 +1,67 @@
+"""The records of a run: `metrics.jsonl`, TensorBoard and `eval/`. Only the main rank writes."""
+
+import json
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.image import imread
+from torch.utils.tensorboard import SummaryWriter
+
+from sifivits.audio_files import write_audio
+from sifivits.config.schema import AudioConfig
+from sifivits.training.plots import PLOTS
+from sifivits.training.validation import Sample
+from sifivits.utils.files import atomic_write
+
+log = logging.getLogger(__name__)
+
+
+class Records:
+    def __init__(self, folder: Path, audio: AudioConfig, start_step: int) -> None:
+        """What an earlier launch recorded after `start_step` is dropped, as it is done again."""
+        self.folder = folder
+        self.audio = audio
+        self.metrics_path = folder / "metrics.jsonl"
+        self._drop_metrics_after(start_step)
+        self.board = SummaryWriter(str(folder), purge_step=start_step + 1, flush_secs=10)
+
+    def add_metrics(self, step: int, metrics: dict[str, float]) -> None:
+        # JSON has no NaN, and an overflowed fp16 gradient is routine.
+        row = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
+        with self.metrics_path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"step": step, **row}) + "\n")
+        for name, value in metrics.items():
+            self.board.add_scalar(name, value, step)
+
+    def add_samples(self, step: int, samples: Sequence[Sample]) -> None:
+        folder, rate = self.folder / "eval" / f"step_{step:07d}", self.audio.sample_rate
+        for index, sample in enumerate(samples):
+            self.board.add_text(f"text/{index}", sample.text, step)
+            for name, wave in sample.waves.items():
+                self.board.add_audio(f"audio_{index}/{name}", wave, step, rate)
+                write_audio(folder / f"{index}_{name}.wav", wave.numpy(), rate)
+            for name, plot in PLOTS.items():
+                path = folder / f"{index}_{name}.png"
+                with atomic_write(path) as file:
+                    plot(sample, self.audio).savefig(file, format="png")
+                image = imread(path)[..., :3]
+                self.board.add_image(f"{name}/{index}", image, step, dataformats="HWC")
+        self.board.flush()
+
+    def close(self) -> None:
+        self.board.close()
+
+    def _drop_metrics_after(self, step: int) -> None:
+        if not self.metrics_path.exists():
+            return
+        kept = []
+        for number, line in enumerate(self.metrics_path.read_bytes().splitlines(), start=1):
+            try:
+                if json.loads(line)["step"] <= step:
+                    kept.append(line + b"\n")
+            except ValueError:
+                log.warning("%s:%d was cut short, and is dropped.", self.metrics_path, number)
+        with atomic_write(self.metrics_path) as file:
+            file.writelines(kept)

@@ -1,0 +1,21 @@
+"""What changes as a run goes on. Each is a function of the position alone, so it has no state."""
+
+import math
+
+from sifivits.config.schema import AlignmentConfig, Config
+from sifivits.data_utils.sampler import Position
+
+
+def learning_rate(config: Config, position: Position) -> float:
+    schedule = config.schedule
+    warmup = min(1, (position.step + 1) / max(1, schedule.warmup_steps))
+    if schedule.steps is None:
+        decay = schedule.epoch_decay**position.epoch
+    else:
+        wave = 0.5 + 0.5 * math.cos(math.pi * min(1, position.step / schedule.steps))
+        decay = schedule.floor + (1 - schedule.floor) * wave
+    return config.optimizer.learning_rate * warmup * decay
+
+
+def alignment_noise(config: AlignmentConfig, step: int) -> float:
+    return max(0.0, config.noise - config.noise_decay * step)

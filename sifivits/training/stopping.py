@@ -1,0 +1,46 @@
+"""When a run stops: at a limit, or on a signal."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from sifivits.config.schema import TrainConfig
+from sifivits.data_utils.sampler import Position
+
+
+@contextmanager
+def catch_stop_signals() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into a flag. A second Ctrl-C interrupts as usual."""
+    requested = threading.Event()
+
+    def request(number: int, _frame: FrameType | None) -> None:
+        requested.set()
+        if number == signal.SIGINT:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    previous = {each: signal.signal(each, request) for each in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield requested
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def reached_limit(config: TrainConfig, position: Position) -> str | None:
+    """The name of the step or epoch limit that the run has reached, if any."""
+    if config.max_steps is not None and position.step >= config.max_steps:
+        return "train.max_steps"
+    if config.max_epochs is not None and position.epoch >= config.max_epochs:
+        return "train.max_epochs"
+    return None
+
+
+def last_step(config: TrainConfig, position: Position, epoch_steps: int) -> int | None:
+    """The step at which those limits are expected to stop the run."""
+    ends = [config.max_steps] if config.max_steps is not None else []
+    if config.max_epochs is not None:
+        remaining = (config.max_epochs - position.epoch) * epoch_steps - position.batch
+        ends.append(position.step + remaining)
+    return min(ends, default=None)

@@ -1,0 +1,104 @@
+"""The processes that train together, their devices, and the little that they tell each other."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+from sifivits.config.schema import TrainConfig
+from sifivits.utils.errors import UserError
+
+# Ranks wait here while the first prepares a corpus or saves. A dead rank is noticed at once.
+CONTROL_TIMEOUT = timedelta(hours=24)
+
+Shared = TypeVar("Shared")
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    control: dist.ProcessGroup | None = None  # on the CPU, so that using it never waits on a GPU
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: Shared) -> list[Shared]:
+        """Every rank's plain value, on every rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, group=self.control)
+        return values
+
+    def any(self, *flags: bool) -> list[bool]:
+        """For each flag, whether any rank raised it."""
+        if self.size == 1:
+            return list(flags)
+        counts = torch.tensor(flags, dtype=torch.int32)
+        dist.all_reduce(counts, group=self.control)
+        return counts.bool().tolist()
+
+
+def count_processes(config: TrainConfig) -> int:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if config.processes == "auto":
+        return max(gpus, 1)
+    if 0 < gpus < config.processes:
+        raise UserError(
+            f"train.processes is {config.processes}, but only {gpus} GPUs are visible. "
+            "Lower it, or set it to auto."
+        )
+    return config.processes
+
+
+def claim_device(local_rank: int) -> torch.device:
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    torch.cuda.set_device(local_rank)
+    return torch.device("cuda", local_rank)
+
+
+@contextmanager
+def joined_world(*, rank: int, size: int, local_rank: int, meeting: str) -> Iterator[World]:
+    """Meet the other ranks at `meeting`, a `file://` or `env://` address."""
+    device = claim_device(local_rank)
+    backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
+    dist.init_process_group(backend, init_method=meeting, rank=rank, world_size=size)
+    control = dist.new_group(backend="gloo", timeout=CONTROL_TIMEOUT)
+    yield World(device, rank, size, control)
+    # Not after an error, when these could wait for a dead rank.
+    dist.barrier(group=control)
+    dist.destroy_process_group()
+
+
+def choose_precision(config: TrainConfig, device: torch.device) -> str:
+    native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if config.precision == "auto":
+        return "bf16" if native_bf16 else "fp32"
+    if config.precision == "bf16" and device.type == "cuda" and not native_bf16:
+        raise UserError("train.precision is bf16, which this GPU lacks. Set it to fp16 or fp32.")
+    return config.precision
+
+
+def describe(world: World, precision: str) -> str:
+    processes = f"{world.size} processes" if world.size > 1 else "1 process"
+    if world.device.type == "cuda":
+        name = torch.cuda.get_device_name(world.device)
+        return f"Device: {name} ({world.device}), {processes}, {precision}."
+    if not torch.backends.cuda.is_built():
+        reason = f"torch {torch.__version__} was built without CUDA"
+    elif os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        reason = "CUDA_VISIBLE_DEVICES hides them all"
+    else:
+        reason = "torch finds none; check the driver with nvidia-smi"
+    return (
+        f"Device: CPU, {processes} of {torch.get_num_threads()} threads, {precision}. "
+        f"No GPU is used: {reason}."
+    )

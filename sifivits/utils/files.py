@@ -1,0 +1,62 @@
+"""Reading text in a known encoding, and writing files whole or not at all."""
+
+import codecs
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from sifivits.utils.errors import UserError
+
+# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
+MARKED_ENCODINGS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+
+
+def decode_text(content: bytes, place: str) -> str:
+    """Decode UTF-8, or what a byte-order mark names. Every line ending becomes a line feed."""
+    marked = (name for name, marks in MARKED_ENCODINGS.items() if content.startswith(marks))
+    try:
+        text = content.decode(next(marked, "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{place}:{line}: this is not UTF-8 text. Save it as UTF-8.") from error
+    if "\0" in text:
+        raise UserError(f"{place}: this is not UTF-8 text (it has NUL bytes). Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode_text(path.read_bytes(), str(path))
+    except OSError as error:
+        raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` once it is written, even if writers race."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with temporary.open("wb") as file:
+                yield file
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"{path}: cannot be written ({error.strerror}). Free some space or use another place."
+        ) from error
+
+
+def available_cores() -> int:
+    """The cores that this process may use, which on a shared box is fewer than it has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

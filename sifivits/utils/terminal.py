@@ -1,0 +1,71 @@
+"""Messages and progress bars on stderr, and the copy of the messages in a log file."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+package_log = logging.getLogger("sifivits")
+
+
+class TerminalHandler(logging.Handler):
+    """Prints through the console, so that messages scroll above a live progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            console.print(f"warning: {record.getMessage()}", style="yellow")
+        else:
+            console.print(record.getMessage())
+
+
+def log_to_terminal() -> None:
+    package_log.setLevel(logging.INFO)
+    if not any(isinstance(handler, TerminalHandler) for handler in package_log.handlers):
+        package_log.addHandler(TerminalHandler())
+
+
+@contextmanager
+def log_to_file(path: Path) -> Iterator[None]:
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    package_log.addHandler(handler)
+    try:
+        yield
+    except Exception as error:
+        # Straight to the file: the terminal hears of it from whoever catches it.
+        handler.emit(logging.makeLogRecord({"levelname": "ERROR", "msg": str(error)}))
+        raise
+    finally:
+        package_log.removeHandler(handler)
+        handler.close()
+
+
+def progress_bar(*, estimate: bool = True) -> Progress:
+    """A bar that shows only on a terminal, and leaves no trace."""
+    return Progress(
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn() if estimate else TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=not console.is_terminal,
+    )
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}:{rest:02d}"
