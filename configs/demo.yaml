@@ -19,11 +19,11 @@ discriminator:
 optimizer:
   learning_rate: 3e-3
 schedule:
-  steps: 600
+  steps: 500
 train:
   batch_size: 6
   segment_frames: 12
-  max_steps: 600
-  eval_interval: 300
+  max_steps: 500
+  eval_interval: 250
   eval_samples: 1
-  save_interval: 300
+  save_interval: 250

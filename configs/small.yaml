@@ -30,12 +30,12 @@ loss:
   latent_mel: 45
 optimizer:
   learning_rate: 1.5e-3
-schedule: {name: cosine, warmup_steps: 30, steps: 2500}
+schedule: {name: cosine, warmup_steps: 30, steps: 1500}
 train:
   batch_size: 8
   segment_frames: 16
   num_workers: 0
-  max_steps: 2500
+  max_steps: 1500
   log_interval: 50
   eval_interval: 500
   save_interval: 500

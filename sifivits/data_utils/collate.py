@@ -11,6 +11,9 @@ from sifivits.config.schema import Config
 from sifivits.data_utils.dataset import Example
 from sifivits.sifigan.excitation import make_excitation
 
+# Convolution libraries plan a kernel for every new shape, so fewer shapes train faster.
+PAD_MULTIPLE = 8
+
 
 def collate(
     examples: Sequence[Example], config: Config, *, seed: int, whole: bool = False
@@ -19,7 +22,8 @@ def collate(
     generator = torch.Generator().manual_seed(seed)
     hop = config.audio.hop_length
     lengths = torch.tensor([len(example.hz) for example in examples])
-    frames = max(int(lengths.max()), config.train.segment_frames)
+    multiple = 1 if whole else PAD_MULTIPLE
+    frames = max(_round_up(int(lengths.max()), multiple), config.train.segment_frames)
     size = frames if whole else config.train.segment_frames
 
     audio = _padded([example.audio for example in examples], frames * hop)
@@ -32,7 +36,7 @@ def collate(
     segment_pitch = Pitch(*(slice_segments(part[:, None], starts, size)[:, 0] for part in pitch))
     symbols = [example.symbols for example in examples]
     return Batch(
-        symbols=_padded(symbols, max(map(len, symbols))),
+        symbols=_padded(symbols, _round_up(max(map(len, symbols)), multiple)),
         symbol_lengths=torch.tensor([len(sentence) for sentence in symbols]),
         speakers=torch.tensor([example.speaker for example in examples]),
         audio=audio,
@@ -52,3 +56,7 @@ def _padded(rows: Sequence[Tensor], length: int) -> Tensor:
     for target, row in zip(padded, rows, strict=True):
         target[: len(row)] = row
     return padded
+
+
+def _round_up(length: int, multiple: int) -> int:
+    return length + -length % multiple

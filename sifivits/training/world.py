@@ -60,6 +60,8 @@ def count_processes(config: TrainConfig) -> int:
 
 def claim_device(local_rank: int) -> torch.device:
     if not torch.cuda.is_available():
+        # oneDNN keeps 1,024 compiled kernels by default, and would recompile ours at every step.
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
         return torch.device("cpu")
     torch.cuda.set_device(local_rank)
     return torch.device("cuda", local_rank)
