@@ -73,6 +73,16 @@ def duration_loss(*, aligned: Tensor, log_predicted: Tensor, mask: Tensor) -> Te
     return masked_mean(deviance, mask)
 
 
+def holding_total(log_durations: Tensor, mask: Tensor) -> Tensor:
+    """The same values [B, 1, symbols], through which a gradient cannot change the speaking rate.
+
+    A discriminator pulls each duration to its mode, which lies below its mean. Held like this, it
+    can only move frames between symbols.
+    """
+    log_total = (log_durations.exp() * mask).sum(2, keepdim=True).log()
+    return log_durations - (log_total - log_total.detach())
+
+
 def voicing_loss(*, voiced: Tensor, logit: Tensor, mask: Tensor) -> Tensor:
     """Cross-entropy of voicing [B, 1, frames]."""
     entropy = F.binary_cross_entropy_with_logits(logit, voiced.float(), reduction="none")

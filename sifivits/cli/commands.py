@@ -40,7 +40,8 @@ def say(arguments: Namespace) -> None:
         if sys.stdin.isatty():
             raise UserError("There is no text to speak. Give it after the voice, or pipe it in.")
         text = decode_text(sys.stdin.buffer.read(), "standard input")
-    from sifivits.inference.voice import SPEAKING_NOISE, Voice
+    from sifivits.inference.voice import Voice
+    from sifivits.models.synthesizer import SPEAKING_NOISE
 
     voice = Voice.load(arguments.voice, device=arguments.device)
     if arguments.speaker is None and len(voice.speakers) > 1:

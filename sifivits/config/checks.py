@@ -58,12 +58,19 @@ def _networks(config: Config) -> Iterator[str]:
     for name in ("channels", "source_channels"):
         if getattr(vocoder, name) % 2**stages:
             yield f"vocoder.{name} is halved {stages} times. Make it a multiple of {2**stages}."
-    for name, part in [("text_encoder", model.text_encoder), ("flow", model.flow)]:
+    for name in ("text_encoder", "flow"):
+        part = getattr(model, name)
         if part.channels % part.heads:
             yield f"model.{name}.channels must be a multiple of model.{name}.heads ({part.heads})."
     spectral, period = config.discriminator.spectral, config.discriminator.period
     if not spectral.fft_sizes and not period.periods:
         yield "discriminator.spectral.fft_sizes and discriminator.period.periods are both empty."
+    for key, values in [
+        ("spectral.fft_sizes", spectral.fft_sizes),
+        ("period.periods", period.periods),
+    ]:
+        if len(set(values)) < len(values):
+            yield f"discriminator.{key} has a value twice. Each names one sub-discriminator."
 
 
 def _spectral_discriminator(config: Config) -> Iterator[str]:

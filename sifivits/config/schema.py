@@ -342,8 +342,8 @@ class TrainConfig(Section):
     """Validation clips that get plots and audio."""
     save_interval: PositiveInt = 2000
     """Steps between checkpoints."""
-    keep_checkpoints: PositiveInt = 3
-    """How many of the newest checkpoint sets are kept."""
+    keep_checkpoints: NonNegativeInt = 3
+    """How many of the newest checkpoint sets are kept. 0 keeps them all."""
 
     @property
     def frame_budget(self) -> int:

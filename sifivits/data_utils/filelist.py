@@ -1,5 +1,6 @@
 """Reading a list of clips: which audio, by whom, saying what."""
 
+import contextlib
 import csv
 import difflib
 import os
@@ -56,6 +57,7 @@ def read_filelist(path: Path, list_format: ListFormat = "auto") -> Filelist:
         raise UserError(f"{path}: the list is empty. Write one `path|text` line for each clip.")
     delimiter = _find_delimiter(list(lines.values()), path)
     table = {number: _split(line, delimiter) for number, line in lines.items()}
+    _drop_empty_columns(table)
     columns = _take_header(table) or _guess_columns(list(table.values()), list_format, path)
 
     listing = Filelist([], [], columns)
@@ -99,13 +101,20 @@ def _find_delimiter(lines: list[str], path: Path) -> str:
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    """Spreadsheets quote their cells. In a pipe list, a quote is part of the text."""
-    if delimiter != "|":
-        try:
-            return next(csv.reader([line], delimiter=delimiter, strict=True))
-        except csv.Error:
-            return line.split(delimiter)  # not a spreadsheet's quoting, so the text's own
-    return line.split(delimiter)
+    """Spreadsheets quote cells. In a pipe list a quote is the text's, unless the path has one."""
+    fields = line.split(delimiter)
+    if delimiter != "|" or line.startswith('"'):
+        with contextlib.suppress(csv.Error):  # not a spreadsheet's quoting, so the text's own
+            fields = next(csv.reader([line], delimiter=delimiter, strict=True))
+    return fields
+
+
+def _drop_empty_columns(table: dict[int, list[str]]) -> None:
+    """Those at the end of every row, which a spreadsheet or a closing delimiter leaves."""
+    filled = (i for fields in table.values() for i, field in enumerate(fields) if field.strip())
+    width = max(filled, default=0) + 1
+    for fields in table.values():
+        del fields[width:]
 
 
 def _take_header(table: dict[int, list[str]]) -> tuple[str, ...] | None:

@@ -143,7 +143,7 @@ def _hold_out(clips: list[Clip], config: Config) -> tuple[list[Clip], list[Clip]
         key=lambda i: (derive_seed(config.train.seed, clips[i].row.text), clips[i].row.path),
     )
     remaining = Counter(clip.row.speaker for clip in clips)
-    held = set()
+    held: set[int] = set()
     for index in ranked:
         speaker = clips[index].row.speaker
         if len(held) < wanted and remaining[speaker] > 1:  # no speaker loses their only clip

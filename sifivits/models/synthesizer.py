@@ -134,6 +134,7 @@ class Synthesizer(nn.Module):
         latent = self.flow.inverse(expanded.prior.sample(noise), mask, speaker, pitch)
 
         # The vocoder knows the excitation's noise at one level only, so it is on or off.
-        excitation = make_excitation(pitch, self.config, noise._replace(scale=noise.scale > 0))
+        hiss = noise._replace(scale=float(noise.scale > 0))
+        excitation = make_excitation(pitch, self.config, hiss)
         audio = self.vocoder(latent, excitation, speaker).audio
         return Utterance(audio[0], durations[0], pitch.raw[0])

@@ -45,7 +45,8 @@ def save_set(state: State, folder: Path, voice: dict[str, Any]) -> None:
             "Free some space and run again."
         ) from error
     _commit(folder, step)
-    for old in saved_steps(folder)[state.config.train.keep_checkpoints :]:
+    keep = state.config.train.keep_checkpoints
+    for old in saved_steps(folder)[keep:] if keep else []:
         for name in NETWORKS:
             checkpoint_path(folder, name, old).unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """Starting a run: in this process, in processes of our own, or under a launcher like torchrun."""
 
 import logging
+import multiprocessing
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 import filelock
 import torch
 import torch.distributed as dist
-import torch.multiprocessing as mp
+from torch.multiprocessing.spawn import ProcessException, start_processes
 
 from sifivits.config.schema import Config
 from sifivits.data_utils.prepare import check_lists
@@ -63,19 +64,19 @@ def _opened_run(config: Config, folder: Path, notes: Sequence[str]) -> Iterator[
 
 
 def _spawn(plan: Plan, processes: int) -> None:
-    mistakes = mp.get_context("spawn").SimpleQueue()
+    mistakes = multiprocessing.get_context("spawn").SimpleQueue()
     threads = max(1, torch.get_num_threads() // processes)
     # Ranks meet through a file, so no port is fixed and runs cannot collide.
     with tempfile.TemporaryDirectory(prefix="sifivits-") as scratch, catch_stop_signals() as stop:
         meeting = (Path(scratch) / "meeting").as_uri()
         arguments = (plan, processes, threads, meeting, mistakes)
-        ranks = mp.start_processes(_spawned_rank, arguments, processes, join=False)
+        ranks = start_processes(_spawned_rank, arguments, processes, join=False)
         try:
             while not ranks.join(timeout=0.2):
                 if stop.is_set():
                     stop.clear()
                     ranks.processes[0].terminate()  # it tells the others, and they save together
-        except (mp.ProcessRaisedException, mp.ProcessExitedException):
+        except ProcessException:
             if not mistakes.empty():
                 raise UserError(mistakes.get()) from None
             raise

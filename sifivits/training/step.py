@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sifivits.batch import Batch
 from sifivits.commons import Noise
-from sifivits.losses import feature_matching_loss, least_squares
+from sifivits.losses import feature_matching_loss, holding_total, least_squares
 from sifivits.models.synthesizer import Reconstruction
 from sifivits.training import schedule
 from sifivits.training.objective import supervised_losses, worth_reporting
@@ -74,6 +74,7 @@ def synthesizer_losses(
 ) -> tuple[Metrics, Metrics]:
     """Every loss by the name of its weight, and the adversarial one by sub-discriminator."""
     text = output.text
+    predicted = holding_total(output.predicted_log_durations, text.mask)
     with (
         state.autocast(),
         state.waveform_discriminator.frozen() as judge_waveform,
@@ -81,9 +82,7 @@ def synthesizer_losses(
     ):
         # Two passes: in one batch, the backward pass would also run through the real half.
         real, fake = judge_waveform(batch.segment.audio), judge_waveform(output.segment.audio)
-        duration_score = judge_durations(
-            text=text.hidden, log_durations=output.predicted_log_durations, mask=text.mask
-        )
+        duration_score = judge_durations(text=text.hidden, log_durations=predicted, mask=text.mask)
     parts = {f"adversarial/{name}": least_squares(fake[name].score, target=1) for name in fake}
     named = {
         **supervised_losses(batch, output, state.config),

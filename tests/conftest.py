@@ -1,0 +1,47 @@
+import logging
+import os
+
+import pytest
+import torch
+from helpers import Project
+from hypothesis import settings
+
+from sifivits.data_utils import synthetic
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+# Test processes run side by side, and tiny models gain nothing from threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _hear_everything(caplog):
+    caplog.set_level(logging.INFO, logger="sifivits")
+
+
+@pytest.fixture(scope="session")
+def filelist(tmp_path_factory):
+    return synthetic.write_corpus(tmp_path_factory.mktemp("corpus"), clips=12)
+
+
+@pytest.fixture
+def project(tmp_path, filelist):
+    return Project(tmp_path / "logs", filelist)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, filelist):
+    """A run of two steps. Tests must not change it."""
+    return Project(tmp_path_factory.mktemp("trained"), filelist).train("train.eval_samples=1")

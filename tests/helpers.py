@@ -1,0 +1,95 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from sifivits.config import load_config
+from sifivits.data_utils.collate import collate
+from sifivits.training import launch
+from sifivits.training.plan import make_plan
+from sifivits.training.state import State
+from sifivits.training.world import World
+
+ROOT = Path(__file__).parents[1]
+TINY = ROOT / "tests" / "tiny.yaml"
+SCRIPT = [sys.executable, str(ROOT / "train_tts_synthesizer.py")]
+COMMAND = [sys.executable, "-m", "sifivits"]
+
+
+def shared_path(relative):
+    if not (folder := os.environ.get("SIFIVITS_TEST_DATA")):
+        pytest.skip("SIFIVITS_TEST_DATA does not name the folder of references and real speech")
+    return Path(folder) / relative
+
+
+def config_of(source, *overrides):
+    return load_config(source, overrides).config
+
+
+def run_command(*arguments, **options):
+    command = [str(argument) for argument in arguments]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, **options)
+
+
+class Project:
+    """The tiny model on one corpus, with runs under one folder."""
+
+    def __init__(self, root, filelist):
+        self.root = root
+        self.settings = [f"run.root={root}", f"data.train={filelist}"]
+
+    def config(self, *overrides):
+        return config_of(TINY, *self.settings, *overrides)
+
+    def train(self, *overrides, name="run"):
+        launch.train(self.config(*overrides), name)
+        return self.root / name
+
+    def arguments(self, *overrides, name="run"):
+        return ["-c", str(TINY), "-m", name, *self.settings, *overrides]
+
+    def plan(self, *overrides):
+        return make_plan(self.config(*overrides), self.root / "planned")
+
+    def state_and_batch(self, *overrides, clips=(0, 1, 2), device="cpu"):
+        plan, world = self.plan(*overrides), World(torch.device(device))
+        state = State(plan.config, world, symbols=len(plan.symbols), speakers=len(plan.speakers))
+        batch = collate([plan.train[index] for index in clips], plan.config, seed=0)
+        return state, batch.to(world.device)
+
+
+def wake(network, seed=0):
+    """Move every weight a little, so that branches that start at zero take part."""
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter += 0.1 * torch.randn(parameter.shape, generator=generator)
+    return network.eval()
+
+
+def load(folder, network, step):
+    return torch.load(folder / f"{network}_{step}.pth", weights_only=True)
+
+
+def assert_same_set(first, second, step):
+    for network in ("G", "D", "DUR"):
+        one, other = load(first, network, step), load(second, network, step)
+        for pair in [
+            (one["model"], other["model"]),
+            (one["optimizer"]["state"], other["optimizer"]["state"]),
+        ]:
+            torch.testing.assert_close(*pair, rtol=0, atol=0)
+        assert one.get("scaler") == other.get("scaler")
+
+
+def metrics_of(folder):
+    lines = (folder / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def checkpoint_names(folder):
+    return sorted(path.name for path in folder.glob("*.pth*"))

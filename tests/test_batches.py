@@ -1,0 +1,88 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sifivits import UserError
+from sifivits.batch import Pitch
+from sifivits.commons import Noise
+from sifivits.config.schema import TrainConfig
+from sifivits.data_utils.collate import collate
+from sifivits.data_utils.loader import Batches, load_batches
+from sifivits.data_utils.sampler import BucketSampler, Position
+from sifivits.sifigan.excitation import make_excitation
+
+LENGTHS = np.random.default_rng(0).integers(100, 400, size=1000).tolist()
+
+
+def first_epoch(sampler):
+    return list(itertools.islice(sampler.draws(Position()), len(sampler.epoch(0))))
+
+
+@given(
+    frames=st.lists(st.integers(1, 500), min_size=1, max_size=120),
+    batch_size=st.integers(1, 9),
+    ranks=st.integers(1, 4),
+    budget=st.integers(500, 3000),
+)
+def test_every_clip_is_used_and_ranks_keep_in_step(frames, batch_size, ranks, budget):
+    config = TrainConfig(batch_size=batch_size, max_batch_frames=budget)
+    draws = [first_epoch(BucketSampler(frames, config, rank=r, ranks=ranks)) for r in range(ranks)]
+    used = [clip for own in draws for draw in own for clip in draw.clips]
+    assert set(used) == set(range(len(frames)))
+    assert len(used) < len(frames) + batch_size * ranks
+    for together in zip(*draws, strict=True):
+        assert len({(len(draw.clips), draw.after) for draw in together}) == 1
+        assert len({draw.seed for draw in together}) == ranks
+        for draw in together:
+            assert 1 <= len(draw.clips) <= batch_size
+            assert len(draw.clips) * max(frames[clip] for clip in draw.clips) <= budget
+    assert draws[0][-1].after == Position(step=len(draws[0]), epoch=1, batch=0)
+
+
+@given(st.integers(1, 30))
+def test_sampler_continues_from_any_position(done):
+    sampler = BucketSampler(LENGTHS[:20], TrainConfig(batch_size=3))
+    unbroken = list(itertools.islice(sampler.draws(Position()), 40))
+    resumed = sampler.draws(unbroken[done - 1].after)
+    assert list(itertools.islice(resumed, 40 - done)) == unbroken[done:]
+
+
+def test_batches_hold_like_lengths_differ_by_epoch_and_start_with_the_largest():
+    sampler, lengths = BucketSampler(LENGTHS, TrainConfig(batch_size=8)), np.array(LENGTHS)
+    padded = [8 * lengths[batch].max() for batch in sampler.epoch(0)]
+    assert sum(padded) < 1.03 * lengths.sum()
+    assert padded[:2] == sorted(padded, reverse=True)[:2]
+    first, second = ({frozenset(batch) for batch in sampler.epoch(epoch)} for epoch in (1, 2))
+    assert len(first & second) < 3
+
+
+def test_segments_lie_inside_each_clip_and_match_their_excitation(project):
+    plan = project.plan("excitation.voiced_noise=0", "excitation.unvoiced_noise=0")
+    examples = [plan.train[index] for index in range(len(plan.train))]
+    slack = []
+    for seed in range(40):
+        batch = collate(examples, plan.config, seed=seed)
+        slack += (batch.frame_lengths - 4 - batch.segment.starts).tolist()
+    assert min(slack) == 0
+    for row, (example, start) in enumerate(zip(examples, batch.segment.starts, strict=True)):
+        assert torch.equal(batch.segment.audio[row], example.audio[start * 256 :][:1024])
+        pitch = Pitch(example.hz[None, start : start + 4], example.voiced[None, start : start + 4])
+        signals, dilations = make_excitation(pitch, plan.config, Noise(0))
+        torch.testing.assert_close(batch.segment.excitation.signals[row], signals[0])
+        torch.testing.assert_close(batch.segment.excitation.dilations[2][row], dilations[2][0])
+
+
+def test_spawned_worker_reports_a_lost_cache_entry_plainly(project, tmp_path):
+    plan = project.plan("train.num_workers=1", f"data.cache_dir={tmp_path}/cache")
+    for clip in plan.train.clips:
+        clip.entry.unlink()
+    sampler = BucketSampler([clip.frames for clip in plan.train.clips], plan.config.train)
+    with pytest.raises(UserError, match="Run the same command again") as caught:
+        next(
+            load_batches(Batches(plan.train, plan.config), sampler, Position(), torch.device("cpu"))
+        )
+    assert "Traceback" not in str(caught.value)

@@ -1,0 +1,81 @@
+import io
+import json
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+from helpers import COMMAND, SCRIPT, TINY, run_command
+
+from sifivits import Voice
+from sifivits.cli import main
+
+
+@pytest.mark.parametrize("command", [[], ["train"], ["say"], ["prepare"]])
+def test_help_does_not_import_torch(command):
+    result = run_command(sys.executable, "-X", "importtime", "-m", "sifivits", *command, "--help")
+    assert result.returncode == 0
+    assert "usage: sifivits" in result.stdout
+    assert "argparse" in result.stderr
+    assert "torch" not in result.stderr
+
+
+def test_script_trains_and_the_command_speaks(project, tmp_path):
+    result = run_command(*SCRIPT, *project.settings, "-c", TINY, "train.max_steps=1", cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    log = (project.root / "tiny" / "train.log").read_text(encoding="utf-8")
+    for expected in ("Device: ", "Corpus: 11 clips", "step 1/1", " left", "Saved step 1"):
+        assert expected in result.stderr
+        assert expected in log
+    assert "Warning" not in result.stderr
+    spoken = run_command(
+        *COMMAND, "say", project.root / "tiny", "-o", tmp_path / "a.wav", input="ma"
+    )
+    assert spoken.returncode == 0, spoken.stderr
+    assert soundfile.info(tmp_path / "a.wav").frames >= 7 * 256
+
+
+def test_say_passes_every_option_on(trained, tmp_path):
+    options = {"speaker": "low", "pitch": -3.5, "speed": 0.5, "seed": 4, "noise": 0.2}
+    flags = [text for name, value in options.items() for text in (f"--{name}", str(value))]
+    assert main(["say", str(trained), "-o", str(tmp_path / "a.wav"), "ma so", *flags]) == 0
+    expected = Voice.load(trained).say("ma so", **options)
+    np.testing.assert_allclose(soundfile.read(tmp_path / "a.wav")[0], expected, atol=1e-4)
+
+
+def test_prepare_reports_the_corpus_before_the_split(filelist, tmp_path):
+    report = tmp_path / "report.json"
+    assert main(["prepare", "-c", "demo", f"data.train={filelist}", "--json", str(report)]) == 0
+    seconds = sum(soundfile.info(path).duration for path in filelist.parent.glob("wavs/*"))
+    assert json.loads(report.read_bytes()) == {
+        "kept": 12,
+        "seconds": pytest.approx(seconds),
+        "speakers": ["high", "low"],
+        "skipped": [],
+    }
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train -c absent.yaml", "neither a file nor a recipe"),
+        ("train -c demo train.max_step=1", "Did you mean train.max_steps?"),
+        ("train -c demo fast", "is not KEY=VALUE"),
+        ("train -c 22khz", "data.train is not set"),
+        ("train -c demo data.train=absent.txt", "absent.txt is not a file"),
+        ("say absent ma -o a.wav", "absent does not exist"),
+        ("say . ma -o a.wav", "holds no whole G_"),
+        ("say RUN -o a.wav", "no text"),
+        ("say RUN ma -o a.mp3", "must end in .wav or .flac"),
+        ("say RUN ma -o RUN/G_2.pth/a.wav", "cannot be written"),
+        ("say RUN ma -o a.wav --device gpu", "gpu cannot be used"),
+    ],
+)
+def test_mistakes_exit_with_2_and_write_nothing(
+    line, message, trained, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(), encoding="utf-8"))
+    assert main([word.replace("RUN", str(trained)) for word in line.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,151 @@
+import re
+import runpy
+
+import pytest
+import yaml
+from helpers import ROOT, config_of, shared_path
+
+from sifivits import UserError
+from sifivits.config import load_config
+from sifivits.config.keys import differences
+from sifivits.config.loading import recipes
+
+FLAT = """
+train_data_path: ./train.txt
+batch_size : 12
+learning_rate: 2e-4
+fp16_run : true
+fp16_run : True
+DDP_use : False
+is_finetune : False
+finetune_G : ./G.pth
+clip_grad_norm: 1
+clip_grad_value: 0
+segments_size: 16384
+hop_length: 256
+wav_max_ms : 12000
+SiFiGAN_utils: {noise_amp: 0.003, sine_f0_type: cf0}
+Diffusion: {T: 1000, N: 50}
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="mine.yaml", encoding="utf-8"):
+        (tmp_path / name).write_text(text, encoding=encoding)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize("recipe", ["demo", "small", "22khz", "44khz"])
+def test_recipes_load_and_survive_being_written_out(recipe, write):
+    config = config_of(recipe, "run.root=runs")
+    assert recipe in recipes()
+    assert config_of(write(yaml.safe_dump(config.model_dump(mode="json")))) == config
+
+
+def test_file_overrides_base_and_command_line_overrides_file(write):
+    write("base: 44khz\ntrain: {seed: 1, batch_size: 2}", "parent.yaml")
+    config = config_of(write("base: parent.yaml\ntrain.batch_size: 3\nloss:\n"), "train.seed=7")
+    assert (config.audio.sample_rate, config.train.batch_size, config.train.seed) == (44100, 3, 7)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_yaml_scalars_mean_what_they_look_like(write, encoding):
+    text = (
+        "optimizer: {learning_rate: 3e-4}\ndata: {language: no}\ntrain: {seed: 010, max_steps: 1e3}"
+    )
+    config = config_of(write(text, encoding=encoding))
+    assert config.optimizer.learning_rate == 3e-4
+    assert (config.data.language, config.train.seed, config.train.max_steps) == ("no", 10, 1000)
+
+
+def test_json(write):
+    assert config_of(write('{\n\t"train": {"seed": 5}\n}', "mine.json")).train.seed == 5
+
+
+def test_inputs_are_found_by_the_config_and_overridden_paths_are_literal(write, tmp_path):
+    write("", "clips.txt")
+    config = config_of(write("data: {train: clips.txt}"), f"run.root={tmp_path}/a #1")
+    assert config.data.train == str(tmp_path / "clips.txt")
+    assert config.run.root == str(tmp_path / "a #1")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "train: {batch_sise: 4}",
+            "train.batch_sise is not a setting. Did you mean train.batch_size?",
+        ),
+        ("batch_size: 4", "Did you mean train.batch_size?"),
+        ("trian: {seed: 4}", "Did you mean train.seed?"),
+        ("train: 4", "train is a section"),
+        ("train: {batch_size: 0}", "train.batch_size is 0, but it should be greater than 0"),
+        ("train: {batch_size: true}", "cannot be true or false"),
+        ("train: {precision: fp8}", "should be 'auto', 'fp32', 'bf16' or 'fp16'"),
+        ("train: {processes: many}", "train.processes is 'many'"),
+        ("loss: {mel: nan}", "finite"),
+        ("vocoder: {kernel_size: 4}", "should be odd"),
+        ("vocoder: {upsample_scales: 8}", "should be a list"),
+        ("audio: {hop_length: 512}", "multiply to 256 but audio.hop_length is 512"),
+        ("audio: {f0_min: 900}", "audio.f0_min (900) is not below audio.f0_max"),
+        ("audio: {mel_fmax: 12000}", "above half of audio.sample_rate"),
+        ("train: {segment_frames: 8}", "too short for the spectral discriminator"),
+        ("discriminator: {period: {periods: [2, 2]}}", "periods has a value twice"),
+        ("schedule: {steps: 9}", "does nothing unless schedule.name is cosine"),
+        ("schedule: {name: cosine}", "Set schedule.steps"),
+        ("data: {phoneme_style: ipa}", "does nothing unless data.frontend is phonemes"),
+        ("train: {seed: 1}\ntrain: {batch_size: 2}", ":2: train is set twice"),
+        ("train: {seed: 1}\ntrain.seed: 2", "train.seed is set twice"),
+        ("train:\n\tseed: 1", "mine.yaml:2:"),
+        ("base: 44k", "Did you mean 44khz?"),
+        ("base: mine.yaml", "leads back to itself"),
+        ("- a list", "`key: value` lines"),
+        (FLAT.replace("12\n", "twelve\n"), "(batch_size): train.batch_size is 'twelve'"),
+        (FLAT.replace("cf0", "smooth"), "SiFiGAN_utils.sine_f0_type cannot be 'smooth'"),
+    ],
+)
+def test_mistakes_name_the_file_and_the_mend(write, text, message):
+    with pytest.raises(UserError, match=re.escape(message)) as caught:
+        load_config(write(text))
+    assert "mine.yaml" in str(caught.value)
+
+
+def test_all_unknown_keys_are_named_at_once():
+    with pytest.raises(UserError, match=r"(?s)command line: train\.sed.*command line: lose\.mel"):
+        load_config("demo", ["train.sed=1", "lose.mel=1"])
+
+
+def test_flat_format(write):
+    config, notes = load_config(write(FLAT), ["train.seed=3"])
+    train = config.train
+    assert (train.batch_size, train.precision, train.processes, train.seed) == (12, "fp16", 1, 3)
+    assert (train.segment_frames, config.data.max_seconds) == (64, 12)
+    assert (config.optimizer.clip_norm, config.optimizer.clip_value) == (1, None)
+    assert (config.excitation.sine_f0, config.excitation.unvoiced_noise) == ("continuous", 0.001)
+    assert config.finetune.base is None
+    assert "Keys that are not used: finetune_G, Diffusion.*." in notes
+    tuned = config_of(write(FLAT.replace("is_finetune : False", "is_finetune : True")))
+    assert tuned.finetune.base.endswith("G.pth")
+
+
+def test_published_flat_config_has_the_sizes_of_the_44khz_recipe():
+    config, notes = load_config(shared_path("data/sifi_vits2_jsut.yaml"))
+    changed = differences(old=config_of("44khz"), new=config)
+    sections = ("model.", "vocoder.", "discriminator.", "audio.")
+    assert {key for key in changed if key.startswith(sections)} == {
+        "audio.win_length",  # these three spell out their defaults
+        "discriminator.spectral.hop_lengths",
+        "discriminator.spectral.win_lengths",
+        "model.duration_predictor.dropout",
+        "model.pitch_predictor.dropout",
+    }
+    for unused in ("oto2lab_path", "gain_dur_ph", "NoisePredictor.*", "hifi_gan.ssl_dim"):
+        assert unused in " ".join(notes)
+
+
+def test_settings_page_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "make_settings.py"))["page"]()
+    assert (ROOT / "docs" / "settings.md").read_text(encoding="utf-8") == page

@@ -1,0 +1,136 @@
+import pytest
+import torch
+from helpers import TINY, config_of, wake
+from torch import nn
+
+from sifivits.batch import Excitation, Pitch
+from sifivits.commons import Noise
+from sifivits.losses import least_squares
+from sifivits.models.duration import DurationDiscriminator
+from sifivits.models.encoders import TextEncoder
+from sifivits.models.flow import Flow
+from sifivits.models.synthesizer import Synthesizer
+from sifivits.modules.attention import RelativeSelfAttention
+from sifivits.modules.layers import conv, normed
+from sifivits.sifigan.discriminators import WaveformDiscriminator
+from sifivits.sifigan.excitation import make_excitation
+from sifivits.sifigan.generator import SiFiGAN
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def flow_inputs(frames):
+    pitch = Pitch(100 + 100 * torch.rand(1, frames), torch.rand(1, frames) > 0.3)
+    return torch.ones(1, 1, frames), torch.randn(1, 4, 1), pitch
+
+
+def test_flow_inverts_and_keeps_volume():
+    flow, latent, rest = wake(Flow(config_of(TINY).model)), torch.randn(1, 4, 5), flow_inputs(5)
+    flowed = flow(latent, *rest)
+    assert not torch.allclose(flowed, latent, atol=1e-2)
+    torch.testing.assert_close(flow.inverse(flowed, *rest), latent)
+    jacobian = torch.autograd.functional.jacobian(lambda x: flow(x, *rest), latent)
+    assert float(jacobian.reshape(20, 20).slogdet().logabsdet) == pytest.approx(0, abs=1e-5)
+
+
+def test_flow_attends_in_both_directions():
+    flow, latent = wake(Flow(config_of(TINY).model)), torch.randn(1, 4, 61, requires_grad=True)
+    flow(latent, *flow_inputs(61))[..., 30].sum().backward()
+    reach = latent.grad.abs().sum((0, 1))
+    assert reach[0] > 0  # both ends are beyond the convolutions
+    assert reach[-1] > 0
+
+
+@pytest.mark.parametrize("conditioned", [True, False])
+def test_flow_hears_pitch_only_if_configured(conditioned):
+    flow = wake(Flow(config_of(TINY, f"model.flow.pitch_conditioning={conditioned}").model))
+    latent, (mask, speaker, pitch) = torch.randn(1, 4, 5), flow_inputs(5)
+    higher = flow(latent, mask, speaker, pitch._replace(hz=2 * pitch.hz))
+    assert torch.equal(higher, flow(latent, mask, speaker, pitch)) != conditioned
+
+
+@pytest.mark.parametrize("length", [1, 2, 9])
+def test_relative_attention_matches_its_definition(length):
+    attention = RelativeSelfAttention(channels=6, heads=2, window=2)
+    query, key, value = torch.randn(3, 1, 2, length, 3)
+
+    def at_offset(table, offset):
+        return table[offset + 2] if abs(offset) <= 2 else torch.zeros(3)
+
+    expected = torch.zeros_like(query)
+    for i in range(length):
+        keys, values = (
+            plain + torch.stack([at_offset(table, j - i) for j in range(length)])
+            for plain, table in [(key, attention.offset_keys), (value, attention.offset_values)]
+        )
+        weights = ((query[:, :, i, None] * keys).sum(-1) / 3**0.5).softmax(-1)
+        expected[:, :, i] = (weights[..., None] * values).sum(2)
+    visible = torch.ones(1, 1, 1, length, dtype=torch.bool)
+    torch.testing.assert_close(attention.attend(query, key, value, visible), expected)
+
+
+def test_embedding_enters_at_unit_scale_and_the_speaker_at_the_third_block():
+    encoder = TextEncoder(config_of("22khz").model, symbols=50).eval()
+    nn.init.normal_(encoder.speaker.weight)
+    inputs = []
+    for block in encoder.blocks[:3]:
+        block.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0].detach()))
+    for _ in range(2):
+        encoder(torch.arange(50)[None], torch.ones(1, 1, 50), torch.randn(1, 256, 1))
+    assert float(inputs[0].std()) == pytest.approx(1, rel=0.05)
+    assert [torch.equal(inputs[i], inputs[i + 3]) for i in range(3)] == [True, True, False]
+
+
+def test_initialisation_survives_weight_norm():
+    assert normed(conv(64, 64, 3), std=0.01).weight.std().item() == pytest.approx(0.01, rel=0.05)
+
+
+@pytest.mark.parametrize("scales", ["[8, 8, 4]", "[5, 3, 16]"])
+def test_each_clip_is_vocoded_with_its_own_dilations(scales):
+    hop = 256 if scales == "[8, 8, 4]" else 240
+    settings = [f"vocoder.upsample_scales={scales}", f"audio.hop_length={hop}"]
+    config = config_of(TINY, *settings, "train.segment_frames=8")
+    vocoder = wake(SiFiGAN(config.vocoder, latent_channels=4, speaker_channels=4, signals=1))
+    hz = torch.tensor([[100.0], [300.0]]).repeat(1, 6)
+    signals, dilations = excitation = make_excitation(Pitch(hz, hz > 0), config, Noise(0))
+    latent, speaker = torch.randn(2, 4, 6), torch.randn(2, 4, 1)
+
+    def second_clip(dilations_of):
+        own = Excitation(signals[1:], tuple(factors[[dilations_of]] for factors in dilations))
+        return vocoder(latent[1:], own, speaker[1:]).audio[0]
+
+    together = vocoder(latent, excitation, speaker).audio
+    assert together.shape == (2, 6 * hop)
+    torch.testing.assert_close(together[1], second_clip(dilations_of=1))
+    assert not torch.allclose(together[1], second_clip(dilations_of=0), atol=1e-5)
+
+
+def test_duration_discriminator_can_relate_a_duration_to_its_text():
+    """Both classes have the same texts and the same durations; only the pairing differs."""
+    judge = DurationDiscriminator(config_of("small"))
+    optimizer = torch.optim.Adam(judge.parameters(), 3e-3)
+    kinds, mask = torch.randn(2, 96), torch.ones(8, 1, 10)
+    for _ in range(100):
+        kind = torch.randint(2, (8, 10))
+        text, long = kinds[kind].transpose(1, 2), 2.0 * kind[:, None]
+        real, fake = (judge(text=text, log_durations=d, mask=mask) for d in (long, 2 - long))
+        loss = least_squares(real, target=1) + least_squares(fake, target=0)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    assert loss < 0.1  # guessing gives 0.5
+
+
+def test_44khz_recipe_has_the_intended_size():
+    config = config_of("44khz")
+    with torch.device("meta"):
+        networks = [
+            Synthesizer(config, symbols=100, speakers=1),
+            WaveformDiscriminator(config.discriminator),
+            DurationDiscriminator(config),
+        ]
+    millions = [sum(p.numel() for p in network.parameters()) / 1e6 for network in networks]
+    assert millions == pytest.approx([51, 66, 1], rel=0.1, abs=0.5)

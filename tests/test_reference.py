@@ -1,0 +1,104 @@
+"""Against values from the SiFi-GAN authors' implementation and from librosa."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import config_of, shared_path
+from torch.nn.utils import parametrize
+
+from sifivits.batch import Excitation, Pitch
+from sifivits.commons import Noise
+from sifivits.config.schema import VocoderConfig
+from sifivits.data_utils.f0 import continuous_f0
+from sifivits.mel_processing import log_mel
+from sifivits.sifigan.excitation import make_excitation
+from sifivits.sifigan.generator import SiFiGAN
+from sifivits.sifigan.residual import cheaptrick, residual_loss
+
+CONFIG = config_of("22khz", "excitation.sine_f0=continuous", "excitation.sine_amplitude=0.1")
+
+
+def arrays(name):
+    with np.load(shared_path(f"reference/{name}.npz")) as stored:
+        return {key: torch.from_numpy(stored[key]) for key in stored}
+
+
+@pytest.fixture
+def signals():
+    return {name: values[None] for name, values in arrays("signals").items()}
+
+
+def assert_within(ours, theirs, tolerance):
+    assert ours.shape == theirs.shape
+    error = float((ours - theirs).abs().max())
+    print(f"largest error {error:.1e}, tolerance {tolerance:.0e}")
+    assert error <= tolerance
+
+
+def test_continuous_f0(signals):
+    ours = torch.from_numpy(continuous_f0(signals["f0"][0].numpy()))
+    assert_within(ours, signals["continuous_f0"][0], 1e-3)
+
+
+def test_log_mel(signals):
+    assert_within(log_mel(signals["wav"], CONFIG.audio), signals["log_mel"], 1e-3)
+
+
+def test_sine_and_dilations(signals):
+    pitch = Pitch(signals["continuous_f0"], signals["f0"] > 0)
+    excitation = make_excitation(pitch, CONFIG, Noise(0))
+    assert_within(excitation.signals[:, 0], signals["sine"], 1e-5)
+    for stage in range(3):
+        assert_within(excitation.dilations[stage], signals[f"dilation_{stage}"], 1e-3)
+
+
+def test_envelope(signals):
+    ours = cheaptrick(signals["wav"], signals["f0"], CONFIG.audio)
+    assert_within(ours, signals["log_envelope"], 0.05)
+
+
+def test_residual_loss(signals):
+    ours = residual_loss(
+        source=signals["excitation"], real=signals["wav"], f0=signals["f0"], audio=CONFIG.audio
+    )
+    assert_within(ours, signals["residual_loss"][0], 1e-3)
+
+
+def test_vocoder():
+    stored = arrays("vocoder")
+    config = VocoderConfig(channels=32, source_channels=32, filter_dilations=[(1, 3, 5)] * 3)
+    vocoder = SiFiGAN(config, latent_channels=6, speaker_channels=1, signals=1)
+    unread = {name for name in stored if name.endswith(".weight")}
+
+    def fill(layer, *names):
+        """Several names are taps that we hold side by side in one convolution."""
+        parametrize.remove_parametrizations(layer, "weight")
+        layer.weight.data = torch.cat([stored[f"{name}.weight"] for name in names], dim=1)
+        layer.bias.data = sum(stored[f"{name}.bias"] for name in names)
+        unread.difference_update(f"{name}.weight" for name in names)
+
+    fill(vocoder.input, "input")
+    fill(vocoder.source.signal_input, "sine_in")
+    for name, network in [("source", vocoder.source), ("filter", vocoder.filter)]:
+        fill(network.output, f"{name}.out")
+        for index, layer in enumerate(network.ups):
+            fill(layer, f"{name}.up{index}")
+        for index, layer in enumerate(network.pyramid.downs):
+            fill(layer, f"{name}.down{index}")
+    for stage in range(3):
+        block = vocoder.source.stages[stage]
+        for index, (taps, mix) in enumerate(zip(block.taps, block.mixes, strict=True)):
+            prefix = f"source.stage{stage}.layer{index}"
+            fill(taps, f"{prefix}.now", f"{prefix}.past", f"{prefix}.future")
+            fill(mix, f"{prefix}.mix")
+        for number, branch in enumerate(vocoder.filter.stages[stage].branches):
+            for index, layer in enumerate(branch.layers):
+                fill(layer, f"filter.stage{stage}.branch{number}.layer{index}")
+    assert not unread
+
+    dilations = tuple(stored[f"dilation_{stage}"][None] for stage in range(3))
+    excitation = Excitation(stored["sine"][None, None], dilations)
+    with torch.no_grad():
+        output = vocoder(stored["latent"][None], excitation, torch.zeros(1, 1, 1))
+    assert_within(output.audio[0], stored["audio"], 1e-5)
+    assert_within(output.source[0], stored["source"], 1e-5)

@@ -1,0 +1,150 @@
+import librosa
+import numpy as np
+import pytest
+import torch
+from helpers import config_of
+
+from sifivits.batch import Pitch
+from sifivits.commons import Noise
+from sifivits.data_utils.f0 import continuous_f0, track_f0
+from sifivits.mel_processing import log_mel, spectrogram, stft_magnitude
+from sifivits.sifigan.excitation import make_excitation
+from sifivits.sifigan.residual import cheaptrick, residual_loss
+
+AUDIO = config_of("small").audio
+RATE, HOP = 16000, 256
+
+
+def excite(hz, *overrides, voiced=None, noise=0.0):
+    hz = torch.tensor([hz], dtype=torch.float32)
+    pitch = Pitch(hz, hz > 0 if voiced is None else torch.tensor([voiced]))
+    source = Noise(noise, torch.Generator().manual_seed(0))
+    return make_excitation(pitch, config_of("small", *overrides), source)
+
+
+def harmonic_wave(hz, gain=lambda hz: 1, frames=32):
+    time, harmonics = np.arange(frames * HOP) / RATE, np.arange(hz, 7900, hz)
+    wave = (np.sin(2 * np.pi * time[:, None] * harmonics) * gain(harmonics)).sum(1)
+    return torch.tensor(0.5 * wave / np.abs(wave).max(), dtype=torch.float32)[None]
+
+
+def test_sine_does_not_drift_in_a_minute():
+    sine = excite([440.0] * 3750).signals[0, 0].numpy()
+    exact = np.sin(2 * np.pi * 440 * np.arange(1, len(sine) + 1) / RATE)
+    assert np.abs(sine - exact).max() < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("hz", "expected"), [(250, [250, 500, 750, 1000, 1250]), (3000, [3000, 6000])]
+)
+def test_sines_hold_five_harmonics_and_none_aliases(hz, expected):
+    wave = excite([hz] * 125, "excitation.signal_types=[sines]").signals[0, 0].numpy()
+    amplitudes = 2 * np.abs(np.fft.rfft(wave)) / len(wave)
+    assert (np.flatnonzero(amplitudes > 0.01) / 2).tolist() == expected
+    assert amplitudes.max() == pytest.approx(0.2, rel=1e-3)
+
+
+def test_each_signal_type_is_a_channel():
+    voiced = [True] * 20 + [False] * 20
+    types = "excitation.signal_types=[sine, noise, uv]"
+    sine, noise, uv = (
+        excite([200] * 40, types, voiced=voiced, noise=1).signals[0].unflatten(1, (2, -1))
+    )
+    clean = excite([200] * 20).signals[0, 0]
+    assert float((sine[0] - clean).std()) == pytest.approx(0.03, rel=0.05)
+    assert float(sine[1].std()) == pytest.approx(0.33, rel=0.05)
+    assert float(noise.std()) == pytest.approx(1, rel=0.05)
+    assert [half.unique().tolist() for half in uv] == [[1], [0]]
+
+
+def test_raw_f0_is_silent_where_unvoiced_and_continuous_is_not():
+    def second_frame(kind):
+        keys = (f"excitation.{key}={kind}" for key in ("sine_f0", "dilation_f0"))
+        excitation = excite([200, 200], *keys, voiced=[True, False])
+        return float(excitation.signals[0, 0, HOP:].max()), float(excitation.dilations[2][0, -1])
+
+    assert second_frame("raw") == (0, 1)
+    assert second_frame("continuous") == pytest.approx((1, 10), abs=1e-3)
+
+
+@pytest.mark.parametrize(("rate", "expected"), [("full", [80, 20, 10]), ("stage", [2.5, 5, 10])])
+def test_dilation_factors(rate, expected):
+    dilations = excite([200, 200], f"excitation.dilation_rate={rate}").dilations
+    assert [factors.shape[1] for factors in dilations] == [16, 128, 512]
+    assert [float(factors[0, 0]) for factors in dilations] == expected
+
+
+def test_continuous_f0():
+    assert continuous_f0(np.float32([0, 100, 0, 200, 0])).tolist() == [100, 100, 150, 200, 200]
+    assert continuous_f0(np.zeros(3, np.float32)).tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize("recipe", ["small", "22khz", "44khz"])
+@pytest.mark.parametrize("frames", [1, 2, 37, 100])
+def test_f0_has_one_value_for_each_frame(recipe, frames):
+    audio = config_of(recipe).audio
+    wave = np.random.default_rng(0).normal(size=frames * audio.hop_length).astype(np.float32)
+    assert track_f0(wave, audio).shape == (frames,)
+
+
+def test_f0_is_taken_at_the_middle_of_each_frame():
+    hz = np.linspace(120, 400, 64 * HOP)
+    phase = 2 * np.pi * np.cumsum(hz) / RATE
+    f0 = track_f0(sum(np.sin(k * phase) / k for k in range(1, 6)).astype(np.float32) / 3, AUDIO)
+    # Half a frame off would be 2.2 Hz.
+    assert abs(np.median(f0 - hz[HOP // 2 :: HOP])) < 0.7
+
+
+def test_log_mel_matches_librosa():
+    wave = np.random.default_rng(0).normal(scale=0.1, size=20 * HOP).astype(np.float32)
+    spectrum = librosa.stft(np.pad(wave, 384, "reflect"), n_fft=1024, hop_length=HOP, center=False)
+    mel = librosa.feature.melspectrogram(
+        S=np.sqrt(np.abs(spectrum) ** 2 + 1e-6), sr=RATE, n_mels=80
+    )
+    np.testing.assert_allclose(log_mel(torch.tensor(wave)[None], AUDIO)[0], np.log(mel), atol=1e-3)
+
+
+def test_spectrogram_of_a_padded_clip_equals_that_of_the_clip():
+    wave = torch.randn(1, 20 * HOP)
+    padded = spectrogram(wave, AUDIO, torch.tensor([12]))[..., :12]
+    torch.testing.assert_close(padded, spectrogram(wave[:, : 12 * HOP], AUDIO))
+
+
+def test_spectra_stay_in_float32_under_autocast():
+    wave, f0 = harmonic_wave(200), torch.full((1, 32), 200.0)
+
+    def spectra():
+        return [
+            log_mel(wave, AUDIO),
+            stft_magnitude(wave, fft_size=512, hop=128),
+            residual_loss(source=wave, real=wave, f0=f0, audio=AUDIO),
+        ]
+
+    with torch.autocast("cpu", torch.bfloat16):
+        under_autocast = spectra()
+    torch.testing.assert_close(under_autocast, spectra(), rtol=0, atol=0)
+
+
+def resonance(hz):
+    return 0.05 + 1 / (1 + ((hz - 2000) / 400) ** 2)
+
+
+def test_envelope_follows_the_filter_and_not_the_harmonics():
+    envelope = cheaptrick(harmonic_wave(200, resonance), torch.full((1, 32), 200.0), AUDIO)
+    hz = np.fft.rfftfreq(1024, 1 / RATE)
+    difference = (envelope[0, 16].numpy() - np.log(resonance(hz)))[(hz > 500) & (hz < 7000)]
+    assert difference.std() < 0.2 < np.log(resonance(hz)).std() / 3
+
+
+def test_residual_loss_prefers_a_flat_source_at_the_right_pitch():
+    real, f0 = harmonic_wave(200, resonance), torch.full((1, 32), 200.0)
+
+    def best_loss(source):
+        return min(
+            float(residual_loss(source=source * gain, real=real, f0=f0, audio=AUDIO))
+            for gain in np.geomspace(0.2, 5, 15).tolist()
+        )
+
+    flat = best_loss(harmonic_wave(200))
+    assert flat < 0.5 * best_loss(real)
+    assert flat < 0.5 * best_loss(harmonic_wave(270))

@@ -1,0 +1,306 @@
+import copy
+
+import pytest
+import torch
+from helpers import wake
+from torch.nn import functional as F
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from sifivits import losses
+from sifivits.batch import Pitch
+from sifivits.commons import Gaussian, Noise
+from sifivits.data_utils.sampler import Position
+from sifivits.training import step
+from sifivits.training.schedule import learning_rate
+from sifivits.training.step import synthesizer_losses, train_step
+
+EVERY_LOSS = ["loss.stft=1", "train.segment_frames=8"]
+VOCODING = {"speakers", "posterior_encoder", "vocoder"}
+REACH = {
+    "mel": VOCODING,
+    "stft": VOCODING,
+    "residual": VOCODING,
+    "adversarial": VOCODING,
+    "feature_matching": VOCODING,
+    "latent_mel": {"speakers", "posterior_encoder", "latent_to_mel"},
+    "kl": {"speakers", "posterior_encoder", "flow", "text_encoder"},
+    "duration": {"duration_predictor"},
+    "duration_adversarial": {"duration_predictor"},
+    "pitch": {"pitch_predictor"},
+    "voicing": {"pitch_predictor"},
+}
+
+
+def woken(project, *overrides):
+    state, batch = project.state_and_batch(*EVERY_LOSS, *overrides)
+    for learner in state.learners.values():
+        wake(learner.network)
+    return state, batch
+
+
+def all_losses(state, batch):
+    """Without noise, and without changing a weight."""
+    state.update = lambda learner, loss: loss.detach()
+    output = state.synthesizer.network(batch, Noise(0))
+    return {
+        **step.update_duration_discriminator(state, output),
+        **step.update_waveform_discriminator(state, batch, output),
+        **step.update_synthesizer(state, batch, output),
+    }
+
+
+def weights_of(state):
+    return {name: copy.deepcopy(each.network.state_dict()) for name, each in state.learners.items()}
+
+
+def moved(before, after):
+    return {
+        name
+        for name in before
+        if any(not torch.equal(before[name][key], after[name][key]) for key in before[name])
+    }
+
+
+def test_each_loss_reaches_its_own_parameters_and_no_others(project):
+    state, batch = woken(project)
+    synthesizer = state.synthesizer.network
+    named, _ = synthesizer_losses(state, batch, synthesizer(batch, Noise()))
+    assert named.keys() == REACH.keys()
+    for name, loss in named.items():
+        synthesizer.zero_grad()
+        loss.backward(retain_graph=True)
+        reached = {
+            key.partition(".")[0]
+            for key, parameter in synthesizer.named_parameters()
+            if parameter.grad is not None and parameter.grad.any()
+        }
+        assert reached == REACH[name], name
+    for judge in (state.waveform_discriminator, state.duration_discriminator):
+        assert all(parameter.grad is None for parameter in judge.parameters)
+
+
+def test_discriminator_updates_leave_the_synthesizer_alone(project):
+    state, batch = woken(project)
+    output = state.synthesizer.network(batch, Noise())
+    step.update_duration_discriminator(state, output)
+    step.update_waveform_discriminator(state, batch, output)
+    assert all(parameter.grad is None for parameter in state.synthesizer.parameters)
+
+
+def test_discriminators_learn_that_recordings_and_aligned_durations_are_real(project):
+    state, batch = project.state_and_batch(
+        "optimizer.learning_rate=0.01",
+        "discriminator.spectral.channels=8",
+        "discriminator.period.channels=16",
+        "discriminator.period.max_channels=16",
+    )
+    with torch.no_grad():
+        output = state.synthesizer.network(batch, Noise())
+    for _ in range(60):
+        step.update_duration_discriminator(state, output)
+        step.update_waveform_discriminator(state, batch, output)
+    text, judge = output.text, state.duration_discriminator.network.eval()
+    aligned, predicted = (
+        judge(text=text.hidden, log_durations=values, mask=text.mask).sum() / text.mask.sum()
+        for values in (output.durations[:, None].clamp(min=1).log(), output.predicted_log_durations)
+    )
+    assert aligned > predicted + 0.05
+    real, fake = map(
+        state.waveform_discriminator.network, (batch.segment.audio, output.segment.audio)
+    )
+    assert all(real[name].score.mean() > fake[name].score.mean() + 0.05 for name in real)
+
+
+@pytest.mark.parametrize("overrides", [[], ["loss.residual=0", "loss.latent_mel=0", "loss.kl=0"]])
+def test_every_parameter_gets_a_gradient(project, overrides):
+    state, batch = project.state_and_batch(*overrides)
+    before = weights_of(state)
+    train_step(state, batch)
+    assert all(p.grad is not None for each in state.learners.values() for p in each.parameters)
+    assert moved(before, weights_of(state)) == {"G", "D", "DUR"}
+
+
+def test_repeating_the_batch_changes_no_loss(project):
+    def twice(part):
+        if isinstance(part, torch.Tensor):
+            return torch.cat([part, part])
+        return (
+            type(part)(*map(twice, part)) if hasattr(part, "_fields") else tuple(map(twice, part))
+        )
+
+    state, batch = woken(project)
+    torch.testing.assert_close(all_losses(state, twice(batch)), all_losses(state, batch))
+
+
+@pytest.mark.parametrize("posterior", ["linear", "mel"])
+def test_padding_changes_no_loss_whatever_it_holds(project, posterior):
+    state, batch = woken(project, f"model.posterior.input={posterior}")
+    longest = batch.frame_lengths.argmax()
+    frames, symbols = int(batch.frame_lengths[longest]), int(batch.symbol_lengths.max())
+    tight = batch._replace(
+        symbols=batch.symbols[:, :symbols],
+        audio=batch.audio[:, : frames * 256],
+        pitch=Pitch(*(part[:, :frames] for part in batch.pitch)),
+    )
+    padded = tight._replace(
+        symbols=F.pad(tight.symbols, (0, 5), value=7),
+        audio=F.pad(tight.audio, (0, 9 * 256), value=0.5),
+        pitch=Pitch(
+            F.pad(tight.pitch.hz, (0, 9), value=333), F.pad(tight.pitch.voiced, (0, 9), value=1)
+        ),
+    )
+    torch.testing.assert_close(all_losses(state, padded), all_losses(state, tight))
+
+
+def test_total_is_the_weighted_sum(project):
+    state, batch = woken(project, "loss.pitch=3", "loss.feature_matching=5")
+    metrics = all_losses(state, batch)
+    total = sum(getattr(state.config.loss, name) * metrics[f"loss/{name}"] for name in REACH)
+    torch.testing.assert_close(metrics["loss/generator"], total)
+
+
+def test_duration_discriminator_cannot_change_the_speaking_rate(project):
+    state, batch = woken(project)
+    synthesizer = state.synthesizer.network
+    named, _ = synthesizer_losses(state, batch, synthesizer(batch, Noise()))
+    named["duration_adversarial"].backward()
+    output = synthesizer.duration_predictor.output  # its bias scales every duration alike
+    assert output.bias.grad.abs() < 1e-4 * output.weight.grad.norm()
+
+
+def test_feature_matching_is_a_sum_of_means():
+    real = [torch.zeros(4, 3), torch.zeros(4, 50)]
+    assert losses.feature_matching_loss(real=real, fake=[real[0] + 1, real[1] - 2]) == 3
+
+
+def test_kl_estimate_matches_the_closed_form():
+    torch.manual_seed(0)
+    posterior, prior = (
+        Gaussian(*(torch.randn(2, 1, 3, 1) / 3).expand(2, 1, 3, 10**5)) for _ in "qp"
+    )
+    estimate = losses.kl_loss(
+        flowed=posterior.sample(Noise()),
+        posterior_log_scale=posterior.log_scale,
+        prior=prior,
+        mask=torch.ones(1, 1, 10**5),
+    )
+    normals = (torch.distributions.Normal(g.mean, g.log_scale.exp()) for g in (posterior, prior))
+    exact = torch.distributions.kl_divergence(*normals).sum(1).mean()
+    assert float(estimate) == pytest.approx(float(exact), rel=0.03)
+
+
+def test_duration_loss_is_least_at_the_mean_duration():
+    aligned, guesses = torch.tensor([[[1.0, 1, 1, 13]]]), torch.arange(1.0, 9)
+    values = [
+        losses.duration_loss(aligned=aligned, log_predicted=guess.log(), mask=aligned > 0)
+        for guess in guesses
+    ]
+    assert guesses[torch.stack(values).argmin()] == 4
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_step_reads_no_value_back(project, precision):
+    reads = []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*operator.tags}:
+                reads.append(operator)
+            return operator(*args, **(kwargs or {}))
+
+    state, batch = project.state_and_batch(
+        f"train.precision={precision}", "optimizer.clip_norm=1", "optimizer.clip_value=1"
+    )
+    with Watch():
+        metrics = train_step(state, batch)
+        assert reads == []
+        float(metrics["loss/mel"])
+    assert len(reads) == 1  # so the watch does see reads
+
+
+def test_losses_and_gradients_need_no_values_and_no_cpu_tensor(project):
+    """The meta device holds no data and refuses CPU tensors, as a stand-in for a GPU."""
+    state, batch = project.state_and_batch(*EVERY_LOSS)
+    for learner in state.learners.values():
+        learner.network.to("meta")
+    batch = batch.to(torch.device("meta"))
+    output = state.synthesizer.network(batch, Noise(), alignment_noise=0.01)
+    named, _ = synthesizer_losses(state, batch, output)
+    sum(named.values()).backward()
+    assert all(p.grad.is_meta for p in state.synthesizer.network.parameters())
+
+
+def test_bf16_step_is_close_to_fp32_and_keeps_float32_weights(project):
+    plain, batch = project.state_and_batch()
+    half, _ = project.state_and_batch("train.precision=bf16")
+    seen = []
+    half.synthesizer.network.vocoder.input.register_forward_hook(lambda *call: seen.append(call[2]))
+    before = weights_of(half)
+    expected, metrics = train_step(plain, batch), train_step(half, batch)
+    assert seen[0].dtype == torch.bfloat16
+    for name in metrics:
+        if name.startswith("loss/"):
+            torch.testing.assert_close(metrics[name], expected[name], rtol=0.1, atol=0.02, msg=name)
+    assert moved(before, weights_of(half)) == {"G", "D", "DUR"}
+    assert all(p.dtype == torch.float32 and p.isfinite().all() for p in half.synthesizer.parameters)
+
+
+@pytest.mark.parametrize("overflowing", [{"G"}, {"D"}, {"G", "D", "DUR"}])
+def test_fp16_overflow_skips_those_updates_and_halves_the_scale_once(project, overflowing):
+    state, batch = project.state_and_batch("train.precision=fp16", "optimizer.clip_norm=1")
+    state.scaler = torch.amp.GradScaler("cpu", init_scale=1.0)
+    train_step(state, batch)
+    before = weights_of(state)
+    hooks = [
+        state.learners[name].parameters[-1].register_hook(lambda gradient: gradient + torch.inf)
+        for name in overflowing
+    ]
+    train_step(state, batch)
+    assert moved(before, weights_of(state)) == {"G", "D", "DUR"} - overflowing
+    assert state.scaler.get_scale() == 0.5
+    for name, learner in state.learners.items():
+        moments = learner.optimizer.state[learner.parameters[-1]]
+        assert moments["step"] == (1 if name in overflowing else 2)
+        assert moments["exp_avg_sq"].isfinite().all()
+
+    for hook in hooks:
+        hook.remove()
+    before = weights_of(state)
+    train_step(state, batch)
+    assert moved(before, weights_of(state)) == {"G", "D", "DUR"}
+    assert state.scaler.get_scale() == 0.5
+
+
+def test_gradient_norms_are_unscaled(project):
+    plain, batch = project.state_and_batch()
+    scaled, _ = project.state_and_batch()
+    scaled.scaler = torch.amp.GradScaler("cpu", init_scale=1024.0)
+    torch.testing.assert_close(train_step(scaled, batch), train_step(plain, batch))
+
+
+@pytest.mark.parametrize(("key", "order"), [("clip_norm", 2), ("clip_value", torch.inf)])
+def test_clipping_acts(project, key, order):
+    state, batch = project.state_and_batch(f"optimizer.{key}=1e-3")
+    metrics = train_step(state, batch)
+    for name, learner in state.learners.items():
+        gradient = torch.cat([parameter.grad.flatten() for parameter in learner.parameters])
+        assert float(gradient.norm(order)) == pytest.approx(1e-3, rel=1e-3)
+        assert metrics[f"grad_norm/{name}"] > 0.01
+
+
+def test_weight_decay_and_learning_rate_act(project):
+    state, _ = project.state_and_batch("optimizer.weight_decay=10", "optimizer.learning_rate=0.02")
+    table = state.synthesizer.network.speakers.weight
+    before = table.detach().clone()
+    state.update(state.synthesizer, 0 * table.sum())
+    torch.testing.assert_close(table.detach(), 0.9 * before)  # half-way through the warm-up
+
+
+def test_schedules(project):
+    config = project.config("optimizer.learning_rate=1")
+    rates = [learning_rate(config, Position(*at)) for at in [(0, 0), (1, 0), (9, 2)]]
+    assert rates == pytest.approx([0.5, 1, 0.81])
+    cosine = ["schedule.name=cosine", "schedule.steps=100", "schedule.epoch_decay=0.999875"]
+    config = project.config("optimizer.learning_rate=1", *cosine)
+    rates = [learning_rate(config, Position(step)) for step in (50, 100, 999)]
+    assert rates == pytest.approx([0.525, 0.05, 0.05])
