@@ -7,8 +7,7 @@ model:
   text_encoder: {channels: 48, feed_forward_channels: 96, layers: 2}
   posterior: {channels: 48, layers: 2}
   flow: {channels: 32, layers: 1}
-  duration_predictor: {channels: 32}
-  pitch_predictor: {channels: 32, layers: 2}
+  pitch_predictor: {layers: 2}
 vocoder:
   channels: 64
   source_channels: 32
@@ -16,12 +15,14 @@ vocoder:
   filter_dilations: [[1, 3]]
 discriminator:
   period: {periods: [3]}
+loss:
+  pitch: 3
 optimizer:
   learning_rate: 3e-3
 schedule:
   steps: 500
 train:
-  batch_size: 6
+  batch_size: 4
   segment_frames: 12
   max_steps: 500
   eval_interval: 250

@@ -83,6 +83,11 @@ def holding_total(log_durations: Tensor, mask: Tensor) -> Tensor:
     return log_durations - (log_total - log_total.detach())
 
 
+def pitch_loss(*, real: Tensor, predicted: Tensor, voiced: Tensor, mask: Tensor) -> Tensor:
+    """L1 of log F0 [B, 1, frames]. Unvoiced frames count for little, as theirs is interpolated."""
+    return masked_mean((predicted - real).abs(), mask * torch.where(voiced, 1.0, 0.1))
+
+
 def voicing_loss(*, voiced: Tensor, logit: Tensor, mask: Tensor) -> Tensor:
     """Cross-entropy of voicing [B, 1, frames]."""
     entropy = F.binary_cross_entropy_with_logits(logit, voiced.float(), reduction="none")

@@ -277,8 +277,8 @@ class LossConfig(Section):
     """Weight of the CheapTrick residual loss on the source network."""
     duration: NonNegativeFloat = 1.0
     """Weight of the Poisson regression on durations."""
-    duration_adversarial: NonNegativeFloat = 1.0
-    """Weight of the least-squares duration loss."""
+    duration_adversarial: NonNegativeFloat = 0.1
+    """Weight of the least-squares duration loss. At 1 it drowns the regression."""
     pitch: NonNegativeFloat = 1.0
     """Weight of the L1 distance of log F0, in octaves."""
     voicing: NonNegativeFloat = 1.0

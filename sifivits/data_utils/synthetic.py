@@ -64,7 +64,7 @@ def render(text: str, speaker: str, random: np.random.Generator) -> NDArray[np.f
     return wave + random.normal(scale=2e-4, size=len(wave))
 
 
-def write_corpus(folder: Path, clips: int = 120) -> Path:
+def write_corpus(folder: Path, clips: int = 240) -> Path:
     """Write the same clips every time, and return their `path|speaker|text` list."""
     random = np.random.default_rng(0)
     syllables = [consonant + vowel for consonant in HUMMED | HISSED for vowel in VOWELS]

@@ -30,4 +30,4 @@ class Flow(nn.Module):
 
 def _pitch_features(pitch: Pitch) -> Tensor:
     """[B, 2, frames]."""
-    return torch.stack([to_octaves(pitch.hz), pitch.voiced.float()], dim=1)
+    return torch.stack([to_octaves(pitch.raw), pitch.voiced.float()], dim=1)

@@ -35,9 +35,13 @@ class PitchPredictor(nn.Module):
         self.speaker = conv(config.speaker_channels, channels)
         self.stack = ConvStack(config.pitch_predictor, widening=True)
         self.output = zeroed(conv(channels, 2))
+        # A speaker's own level goes straight to the output, and leaves the stack the contour.
+        self.level = zeroed(conv(config.speaker_channels, 2))
 
     def forward(self, text: Tensor, mask: Tensor, speaker: Tensor) -> PitchPrediction:
         """`text` [B, channels, frames]. The inputs are detached, so the loss trains only this."""
-        hidden = self.stack(self.text(text.detach()) + self.speaker(speaker.detach()), mask)
+        text, speaker = text.detach(), speaker.detach()
+        hidden = self.stack(self.text(text) + self.speaker(speaker), mask)
         with full_precision(hidden):
-            return PitchPrediction(*(self.output(hidden.float()) * mask).chunk(2, dim=1))
+            output = self.output(hidden.float()) + self.level(speaker)
+        return PitchPrediction(*(output * mask).chunk(2, dim=1))
