@@ -63,6 +63,8 @@ def test_yaml_scalars_mean_what_they_look_like(write, encoding):
 
 def test_json(write):
     assert config_of(write('{\n\t"train": {"seed": 5}\n}', "mine.json")).train.seed == 5
+    with pytest.raises(UserError, match="finite"):
+        config_of(write('{"loss": {"mel": NaN}}', "mine.json"))
 
 
 def test_inputs_are_found_by_the_config_and_overridden_paths_are_literal(write, tmp_path):

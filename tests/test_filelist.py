@@ -35,7 +35,7 @@ def cells(listing):
         "path|text\n" + CLEAN,
         'a,"Hello, café."\nb c,"She said ""no""."\n,\n',
         '"a"|"Hello, café."\n"b c"|"She said ""no""."\n',
-        'Text;File_Name\nHello, café.;a\n"She said ""no"".";b c',
+        'Text;File Name\nHello, café.;a\n"She said ""no"".";b c',
         'a|Hello, cafe.|Hello, café.\nb c|She said "no".|\n',
     ],
 )
@@ -55,6 +55,15 @@ def test_a_pipe_or_a_quote_inside_the_text_stays(read):
         ("a", "ann", "one"),
         ("b", "7", "either|or"),
     ]
+
+
+def test_extra_or_missing_columns_are_not_taken_for_text(read, caplog):
+    rows = "a|ann|EN|one\nb|ann|EN|two\n"
+    with pytest.raises(UserError, match="most rows have more columns"):
+        read(rows)
+    assert cells(read("path|speaker|language|text\n" + rows))[0] == ("a", "ann", "one")
+    read("a|ann|\nb|ann|\nc|ann|\n")
+    assert "the texts are only ann. Is a column missing?" in caplog.text
 
 
 def test_every_bad_row_is_named_with_its_line(read):

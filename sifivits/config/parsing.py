@@ -53,8 +53,9 @@ def parse_yaml(text: str, place: str) -> Any:
 def unique_keys(pairs: Iterable[tuple[str, Any]], place: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in pairs:
-        if values.setdefault(key, value) != value:
+        if key in values and values[key] != value:
             raise UserError(f"{place}: {key} is set twice, to different values. Keep one.")
+        values[key] = value
     return values
 
 
@@ -65,7 +66,10 @@ def read_tree(path: Path) -> dict[Any, Any]:
         try:
             tree = json.loads(text, object_pairs_hook=lambda pairs: unique_keys(pairs, path))
         except json.JSONDecodeError as error:
-            raise UserError(f"{path}:{error.lineno}: {error.msg}. Mend the JSON there.") from error
+            raise UserError(
+                f"{path}:{error.lineno}: {error.msg}. Mend the JSON, which allows no comments "
+                "or trailing commas."
+            ) from error
     else:
         tree = parse_yaml(text, str(path))
     if not isinstance(tree, dict):

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import difflib
+import logging
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -11,8 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sifivits.config.schema import ListFormat
-from sifivits.utils.errors import UserError
+from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.files import read_text
+
+log = logging.getLogger(__name__)
 
 DEFAULT_SPEAKER = "default"
 AUDIO_FOLDERS = ("", "wavs", "wav")
@@ -59,6 +62,8 @@ def read_filelist(path: Path, list_format: ListFormat = "auto") -> Filelist:
     table = {number: _split(line, delimiter) for number, line in lines.items()}
     _drop_empty_columns(table)
     columns = _take_header(table) or _guess_columns(list(table.values()), list_format, path)
+    if delimiter in "|\t":
+        _check_width(table, columns, path)
 
     listing = Filelist([], [], columns)
     for number, fields in table.items():
@@ -73,6 +78,9 @@ def read_filelist(path: Path, list_format: ListFormat = "auto") -> Filelist:
             listing.rows.append(row)
         else:
             listing.skipped.append(Skipped(row, f"is not a whole `{'|'.join(columns)}` row"))
+    texts = {row.text for row in listing.rows}
+    if 3 * len(texts) <= len(listing.rows) and not any(" " in text for text in texts):
+        log.warning("%s: the texts are only %s. Is a column missing?", path, some_of(sorted(texts)))
     return listing
 
 
@@ -117,11 +125,25 @@ def _drop_empty_columns(table: dict[int, list[str]]) -> None:
         del fields[width:]
 
 
+def _check_width(table: dict[int, list[str]], columns: tuple[str, ...], path: Path) -> None:
+    """A few texts may hold a pipe or a tab. If most seem to, it is really another column."""
+    wide = [str(number) for number, fields in table.items() if any(fields[len(columns) :])]
+    if 2 * len(wide) > len(table):
+        raise UserError(
+            f"{path}:{wide[0]}: most rows have more columns than `{'|'.join(columns)}`. "
+            "Remove the others, or add a header row that names the path, speaker and text."
+        )
+    if wide and columns[-1] == "text":
+        log.warning("%s: the text keeps a delimiter on line %s.", path, some_of(wide))
+
+
 def _take_header(table: dict[int, list[str]]) -> tuple[str, ...] | None:
     """Remove a header row from the top of the table, and give the columns that it names."""
     meanings = {name: column for column, names in HEADINGS.items() for name in names}
     for number in list(table)[:5]:
-        columns = tuple(meanings.get(cell.strip().lower(), "unused") for cell in table[number])
+        columns = tuple(
+            meanings.get("_".join(cell.lower().split()), "unused") for cell in table[number]
+        )
         if "path" in columns and "text" in columns:
             del table[number]
             return columns
