@@ -9,6 +9,8 @@ model:
   flow: {couplings: 2, channels: 64, layers: 2}
   duration_predictor: {channels: 64, layers: 2, dropout: 0}
   pitch_predictor: {channels: 64, layers: 4, dropout: 0}
+alignment:
+  guide_steps: 150
 excitation:
   dilation_rate: stage
 vocoder:

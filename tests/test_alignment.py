@@ -6,15 +6,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sifivits.commons import Gaussian, round_durations, symbol_of_frame
+from sifivits.commons import Gaussian, round_durations, sequence_mask, symbol_of_frame
 from sifivits.config.schema import AlignmentConfig
 from sifivits.modules.monotonic_alignment import (
     log_likelihoods,
     search,
     search_on_device,
+    with_guide,
     with_noise,
 )
-from sifivits.training.schedule import alignment_noise
+from sifivits.training.schedule import alignment_aids
 
 SEARCHES = pytest.mark.parametrize("find", [search, search_on_device])
 sizes = st.integers(1, 6).flatmap(
@@ -68,9 +69,19 @@ def test_noise_takes_its_spread_from_valid_cells():
     assert float(added[:, :60, :60].std()) == pytest.approx(0.05, rel=0.05)
 
 
-def test_noise_decays_to_zero():
-    values = [alignment_noise(AlignmentConfig(), step) for step in (0, 2500, 5000, 10**6)]
-    assert values == pytest.approx([0.01, 0.005, 0, 0])
+def test_guide_alone_gives_each_clip_its_own_even_pace():
+    frames, symbols = torch.tensor([12, 6]), torch.tensor([4, 3])
+    masks = {"frame_mask": sequence_mask(frames, 14), "symbol_mask": sequence_mask(symbols, 5)}
+    scores = with_guide(torch.zeros(2, 14, 5), **masks, weight=0.1)
+    found = search(scores, frame_lengths=frames, symbol_lengths=symbols)
+    assert found.tolist() == [[3, 3, 3, 3, 0], [2, 2, 2, 0, 0]]
+
+
+def test_aids_fade_to_zero():
+    config = AlignmentConfig(guide_steps=10_000)
+    noise, guide = zip(*(alignment_aids(config, step) for step in (0, 2500, 5000, 10**6)), strict=True)
+    assert noise == pytest.approx([0.01, 0.005, 0, 0])
+    assert guide == pytest.approx([1, 0.75, 0.5, 0])
 
 
 def test_durations_expand_to_frames():

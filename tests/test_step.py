@@ -10,6 +10,7 @@ from sifivits import losses
 from sifivits.batch import Pitch
 from sifivits.commons import Gaussian, Noise
 from sifivits.data_utils.sampler import Position
+from sifivits.modules.monotonic_alignment import Aids
 from sifivits.training import step
 from sifivits.training.schedule import learning_rate
 from sifivits.training.step import synthesizer_losses, train_step
@@ -224,7 +225,7 @@ def test_losses_and_gradients_need_no_values_and_no_cpu_tensor(project):
     for learner in state.learners.values():
         learner.network.to("meta")
     batch = batch.to(torch.device("meta"))
-    output = state.synthesizer.network(batch, Noise(), alignment_noise=0.01)
+    output = state.synthesizer.network(batch, Noise(), Aids(noise=0.01, guide=1))
     named, _ = synthesizer_losses(state, batch, output)
     sum(named.values()).backward()
     assert all(p.grad.is_meta for p in state.synthesizer.network.parameters())

@@ -181,6 +181,8 @@ class AlignmentConfig(Section):
     """Noise on the alignment scores at the first step, as a share of their spread."""
     noise_decay: NonNegativeFloat = 2e-6
     """How much that noise falls with each step, until it is zero."""
+    guide_steps: NonNegativeInt = 0
+    """Steps over which a pull towards an even pace fades out. It gives the search a sound start."""
 
 
 class ExcitationConfig(Section):

@@ -23,6 +23,7 @@ from sifivits.models.flow import Flow
 from sifivits.models.pitch import PitchPrediction, PitchPredictor
 from sifivits.modules import monotonic_alignment
 from sifivits.modules.layers import conv
+from sifivits.modules.monotonic_alignment import NO_AIDS, Aids
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.generator import SiFiGAN, Vocoded
 
@@ -72,7 +73,7 @@ class Synthesizer(nn.Module):
             signals=len(config.excitation.signal_types),
         )
 
-    def forward(self, batch: Batch, noise: Noise, alignment_noise: float = 0.0) -> Reconstruction:
+    def forward(self, batch: Batch, noise: Noise, aids: Aids = NO_AIDS) -> Reconstruction:
         """Encode and align whole clips, and vocode a segment of each."""
         speaker = self.speakers(batch.speakers)[..., None]
         symbol_mask = sequence_mask(batch.symbol_lengths, batch.symbols.shape[1])
@@ -86,9 +87,13 @@ class Synthesizer(nn.Module):
         flowed = self.flow(latent, mask, speaker, batch.pitch)
 
         scores = monotonic_alignment.log_likelihoods(flowed, text.prior)
-        if alignment_noise:
+        if aids.noise:
             valid = mask.transpose(1, 2) * symbol_mask
-            scores = monotonic_alignment.with_noise(scores, valid, alignment_noise)
+            scores = monotonic_alignment.with_noise(scores, valid, aids.noise)
+        if aids.guide:
+            scores = monotonic_alignment.with_guide(
+                scores, frame_mask=mask, symbol_mask=symbol_mask, weight=aids.guide
+            )
         durations = monotonic_alignment.search(
             scores, frame_lengths=batch.frame_lengths, symbol_lengths=batch.symbol_lengths
         )

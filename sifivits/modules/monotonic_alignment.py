@@ -1,5 +1,7 @@
 """Monotonic alignment search: the likeliest way to give each symbol its frames, in order."""
 
+from typing import NamedTuple
+
 import numba
 import numpy as np
 import torch
@@ -8,6 +10,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from sifivits.commons import Gaussian, full_precision
+
+
+class Aids(NamedTuple):
+    """What is added to the scores early in training."""
+
+    noise: float = 0.0
+    guide: float = 0.0
+
+
+NO_AIDS = Aids()
 
 
 @torch.no_grad()
@@ -29,6 +41,16 @@ def with_noise(scores: Tensor, valid: Tensor, scale: float) -> Tensor:
     mean = (scores * share).sum((1, 2), keepdim=True)
     spread = ((scores - mean).square() * share).sum((1, 2), keepdim=True).sqrt()
     return scores + scale * spread * torch.randn_like(scores)
+
+
+def with_guide(scores: Tensor, *, frame_mask: Tensor, symbol_mask: Tensor, weight: float) -> Tensor:
+    """Add a Gaussian prior, one symbol wide, for an even pace. The masks are [B, 1, length].
+
+    Untrained encoders give arbitrary paths, and can settle on one that is off by a symbol.
+    """
+    pace = symbol_mask.sum(2, keepdim=True) / frame_mask.sum(2, keepdim=True)
+    expected = (frame_mask.cumsum(2) - 0.5).transpose(1, 2) * pace
+    return scores - 0.5 * weight * (symbol_mask.cumsum(2) - 0.5 - expected).square()
 
 
 def search(scores: Tensor, *, frame_lengths: Tensor, symbol_lengths: Tensor) -> Tensor:

@@ -119,7 +119,8 @@ class Loop:
             state.require_finite()
         row |= self.pace.read(self.world.size)
         row["schedule/learning_rate"] = state.synthesizer.optimizer.param_groups[0]["lr"]
-        row["schedule/alignment_noise"] = schedule.alignment_noise(self.config.alignment, step - 1)
+        aids = schedule.alignment_aids(self.config.alignment, step - 1)
+        row |= {"schedule/alignment_noise": aids.noise, "schedule/alignment_guide": aids.guide}
         if state.scaler.is_enabled():
             row["schedule/loss_scale"] = state.scaler.get_scale()
         with self.pace.paused():

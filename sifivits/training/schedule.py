@@ -4,6 +4,7 @@ import math
 
 from sifivits.config.schema import AlignmentConfig, Config
 from sifivits.data_utils.sampler import Position
+from sifivits.modules.monotonic_alignment import Aids
 
 
 def learning_rate(config: Config, position: Position) -> float:
@@ -17,5 +18,8 @@ def learning_rate(config: Config, position: Position) -> float:
     return config.optimizer.learning_rate * warmup * decay
 
 
-def alignment_noise(config: AlignmentConfig, step: int) -> float:
-    return max(0.0, config.noise - config.noise_decay * step)
+def alignment_aids(config: AlignmentConfig, step: int) -> Aids:
+    return Aids(
+        noise=max(0.0, config.noise - config.noise_decay * step),
+        guide=1 - step / config.guide_steps if step < config.guide_steps else 0.0,
+    )

@@ -20,8 +20,8 @@ def train_step(state: State, batch: Batch) -> Metrics:
     # With no random state carried between steps, resuming has none to restore.
     torch.manual_seed(derive_seed(config.train.seed, "step", step, state.world.rank))
     with state.autocast():
-        alignment_noise = schedule.alignment_noise(config.alignment, step)
-        output = state.synthesizer.synced(batch, Noise(), alignment_noise)
+        aids = schedule.alignment_aids(config.alignment, step)
+        output = state.synthesizer.synced(batch, Noise(), aids)
     metrics = {
         **update_duration_discriminator(state, output),
         **update_waveform_discriminator(state, batch, output),
