@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import ValidationError
 
-from sifivits.utils.errors import UserError
+from sifivits.config.schema import Config
+from sifivits.utils.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +65,13 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"{path} has format {checkpoint['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade sifivits."
         )
+    try:
+        Config.model_validate(checkpoint.get("config", {}))
+    except ValidationError as error:
+        keys = some_of(".".join(map(str, detail["loc"])) for detail in error.errors())
+        raise UserError(
+            f"{path} has settings that this release does not know ({keys}). Upgrade sifivits."
+        ) from error
     return checkpoint
 
 

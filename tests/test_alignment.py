@@ -79,7 +79,9 @@ def test_guide_alone_gives_each_clip_its_own_even_pace():
 
 def test_aids_fade_to_zero():
     config = AlignmentConfig(guide_steps=10_000)
-    noise, guide = zip(*(alignment_aids(config, step) for step in (0, 2500, 5000, 10**6)), strict=True)
+    noise, guide = zip(
+        *(alignment_aids(config, step) for step in (0, 2500, 5000, 10**6)), strict=True
+    )
     assert noise == pytest.approx([0.01, 0.005, 0, 0])
     assert guide == pytest.approx([1, 0.75, 0.5, 0])
 

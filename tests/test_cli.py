@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import sys
 
 import numpy as np
@@ -9,6 +10,7 @@ from helpers import COMMAND, SCRIPT, TINY, run_command
 
 from sifivits import Voice
 from sifivits.cli import main
+from sifivits.utils.files import atomic_write
 
 
 @pytest.mark.parametrize("command", [[], ["train"], ["say"], ["prepare"]])
@@ -55,6 +57,16 @@ def test_prepare_reports_the_corpus_before_the_split(filelist, tmp_path):
     }
 
 
+def test_output_goes_through_links_and_pipes(tmp_path):
+    (tmp_path / "link").symlink_to("file")
+    os.mkfifo(tmp_path / "pipe")
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        for name in ("link", "pipe"):
+            with atomic_write(tmp_path / name) as file:
+                file.write(b"report")
+        assert reader.read() == (tmp_path / "file").read_bytes() == b"report"
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -69,6 +81,9 @@ def test_prepare_reports_the_corpus_before_the_split(filelist, tmp_path):
         ("say RUN ma -o a.mp3", "must end in .wav or .flac"),
         ("say RUN ma -o RUN/G_2.pth/a.wav", "cannot be written"),
         ("say RUN ma -o a.wav --device gpu", "gpu cannot be used"),
+        ("say RUN ma -o a.wav --device cuda:99", "cuda:99 cannot be used"),
+        ("train -c RUN/config.yaml", "Add -m run to resume it"),
+        ("prepare -c RUN/config.yaml --json .", "Is a directory"),
     ],
 )
 def test_mistakes_exit_with_2_and_write_nothing(

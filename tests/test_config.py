@@ -99,6 +99,11 @@ def test_inputs_are_found_by_the_config_and_overridden_paths_are_literal(write, 
         ("schedule: {steps: 9}", "does nothing unless schedule.name is cosine"),
         ("schedule: {name: cosine}", "Set schedule.steps"),
         ("data: {phoneme_style: ipa}", "does nothing unless data.frontend is phonemes"),
+        ("alignment: {noise: 0, noise_decay: 1}", "does nothing unless alignment.noise is above"),
+        ("discriminator: {period: {periods: [], channels: 4}}", "unless it has periods"),
+        ("loss: {mel: 0, extra_mel_fft_sizes: [256]}", "unless loss.mel is above 0"),
+        ("is_finetune: true", "finetune_G names no file"),
+        (FLAT + "data: {frontent: espeak}", "Did you mean data.frontend?"),
         ("train: {seed: 1}\ntrain: {batch_size: 2}", ":2: train is set twice"),
         ("train: {seed: 1}\ntrain.seed: 2", "train.seed is set twice"),
         ("train:\n\tseed: 1", "mine.yaml:2:"),
@@ -131,6 +136,17 @@ def test_flat_format(write):
     assert "Keys that are not used: finetune_G, Diffusion.*." in notes
     tuned = config_of(write(FLAT.replace("is_finetune : False", "is_finetune : True")))
     assert tuned.finetune.base.endswith("G.pth")
+
+
+def test_our_keys_in_a_flat_file_win(write):
+    config, notes = load_config(write(FLAT + "data: {frontend: espeak}\ntrain.batch_size: 5"))
+    assert (config.data.frontend, config.train.batch_size) == ("espeak", 5)
+    assert "Keys that are not used: batch_size, finetune_G, Diffusion.*." in notes
+
+
+def test_what_an_override_leaves_idle_in_a_recipe_is_dropped():
+    config = config_of("small", "schedule.name=exponential", "discriminator.period.periods=[]")
+    assert (config.schedule.steps, config.discriminator.period.channels) == (None, 32)
 
 
 def test_published_flat_config_has_the_sizes_of_the_44khz_recipe():

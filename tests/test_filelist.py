@@ -66,6 +66,17 @@ def test_extra_or_missing_columns_are_not_taken_for_text(read, caplog):
     assert "the texts are only ann. Is a column missing?" in caplog.text
 
 
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_extra_columns_are_refused_with_any_delimiter(read, delimiter):
+    with pytest.raises(UserError, match="most rows have more columns"):
+        read("a|ann|EN|one\nb|ann|EN|two\n".replace("|", delimiter))
+
+
+def test_header_names_the_columns_and_those_left_unread(read, caplog):
+    assert cells(read("path|id|spk|mood|text\na|1|ann|sad|one\n")) == [("a", "ann", "one")]
+    assert "and not 'id', 'mood'" in caplog.text
+
+
 def test_every_bad_row_is_named_with_its_line(read):
     listing = read("a|ann|one\n\nno text\nb|two\nc|ann|\nd|bob|four\n|bob|five\ne||six\n")
     assert [row.line for row in listing.rows] == [1, 6]

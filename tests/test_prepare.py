@@ -88,7 +88,7 @@ def test_every_unusable_clip_is_reported_with_its_line_and_reason(recordings, ca
 
 
 def test_doubtful_clips_are_kept_with_a_warning(recordings, caplog):
-    recordings.add("clipped.wav", np.clip(4 * tone(), -1, 1))
+    recordings.add("clipped.wav", np.clip(4 * tone(), -1, 1), text="so")
     recordings.add("loud.wav", 32768 * tone(), subtype="FLOAT")
     assert np.abs(recordings.read("loud.wav").wave).max() == pytest.approx(1)
     warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
@@ -157,6 +157,12 @@ def test_split_is_seeded_disjoint_and_never_empty(recordings, project):
     assert splits[0].val == splits[1].val
     assert len({split.val[0] for split in splits}) > 1
     assert all(len({*split.train, *split.val}) == len(split.clips) == 12 for split in splits)
+
+
+def test_split_takes_no_symbol_from_training(recordings):
+    for letter in "bcdefg":
+        recordings.add("first.wav", text=letter)
+    assert {recordings.prepare(f"train.seed={seed}").val[0].row.text for seed in range(4)} == {"ma"}
 
 
 def test_guessed_phoneme_style_is_recorded(recordings):

@@ -1,10 +1,12 @@
 """Several ranks, launchers and signals, in real processes."""
 
+import contextlib
 import os
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,6 +15,7 @@ from helpers import ROOT, SCRIPT, assert_same_set, checkpoint_names, load, metri
 from sifivits.training import loop
 from sifivits.training.validation import validate
 from sifivits.training.world import World, joined_world
+from sifivits.utils.signals import catch_stop_signals
 
 
 def train_and_keep_weights(rank, plan, meeting):
@@ -40,14 +43,20 @@ def test_two_ranks_train_validate_and_save_with_equal_weights(project, filelist,
     assert {name: rows[-1][name] for name in figures} == pytest.approx(figures, rel=1e-4)
 
 
-def interrupt(project, send, *overrides):
+def family_of(pid):
+    children = (path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return [pid, *(each for child in b" ".join(children).split() for each in family_of(int(child)))]
+
+
+def interrupt(project, send, *overrides, once=None):
     """Start an endless run, signal it once it has logged, and return the step that it saved."""
     command = [*SCRIPT, *project.arguments("train.max_steps=null", *overrides)]
     metrics = project.root / "run" / "metrics.jsonl"
     with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as process:
         try:
             deadline = time.monotonic() + 300
-            while not metrics.exists() and process.poll() is None and time.monotonic() < deadline:
+            ready = once or (lambda _: metrics.exists())
+            while process.poll() is None and not ready(process.pid) and time.monotonic() < deadline:
                 time.sleep(0.05)
             send(process.pid)
             output = process.communicate(timeout=120)[1].decode()
@@ -65,6 +74,44 @@ def test_ctrl_c_saves_while_loader_workers_run(project):
     step = interrupt(project, lambda pid: os.killpg(pid, signal.SIGINT), "train.num_workers=1")
     unbroken = project.train(f"train.max_steps={step}", name="unbroken")
     assert_same_set(unbroken, project.root / "run", step)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")
+@pytest.mark.parametrize(
+    ("number", "setting", "starting"),
+    [
+        (signal.SIGTERM, "train.num_workers=1", False),
+        (signal.SIGINT, "train.num_workers=1", True),
+        (signal.SIGHUP, "train.processes=2", True),
+    ],
+)
+def test_signal_to_every_process_saves_as_a_scheduler_needs(project, number, setting, starting):
+    def send(pid):
+        for each in family_of(pid):
+            os.kill(each, number)
+
+    def worker_is_starting(pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a helper has ended
+            commands = (Path(f"/proc/{each}/cmdline").read_bytes() for each in family_of(pid))
+            return any(b"spawn_main" in command for command in commands)
+
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may run under nohup
+    try:
+        assert interrupt(project, send, setting, once=worker_is_starting if starting else None) > 0
+    finally:
+        signal.signal(signal.SIGHUP, inherited)
+
+
+def test_hang_up_stays_ignored_under_nohup():
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        with catch_stop_signals() as stop:
+            signal.raise_signal(signal.SIGHUP)
+            assert not stop.is_set()
+            signal.raise_signal(signal.SIGTERM)
+            assert stop.is_set()
+    finally:
+        signal.signal(signal.SIGHUP, inherited)
 
 
 def test_spawned_ranks_stop_on_sigterm_and_resume_to_equal_an_unbroken_torchrun(project):

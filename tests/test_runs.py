@@ -1,8 +1,10 @@
 """Stopping, resuming, fine-tuning and what a run leaves behind."""
 
 import errno
+import itertools
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import filelock
 import pytest
@@ -10,8 +12,10 @@ import soundfile
 import torch
 from helpers import assert_same_set, checkpoint_names, config_of, load, metrics_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from torch.utils.tensorboard import SummaryWriter
 
 from sifivits import UserError
+from sifivits.data_utils import loader
 from sifivits.training import checkpoints, loop
 from sifivits.training.validation import validate
 from sifivits.training.world import World
@@ -136,6 +140,52 @@ def test_weights_that_are_not_finite_are_never_saved(project, tmp_path):
     assert not checkpoint_names(tmp_path)
 
 
+def test_fp16_run_that_can_no_longer_update_stops_before_it_prunes(project):
+    settings = ["train.precision=fp16", "train.keep_checkpoints=1"]
+    run = project.train(*settings)
+    with pytest.raises(UserError, match="overflows at any loss scale"):
+        project.train(*settings, "train.max_steps=40", "loss.mel=1e30")
+    assert checkpoint_names(run) == set_of(2)
+
+
+def test_fault_between_steps_saves_them_first(project, monkeypatch):
+    collate, calls = loader.collate, itertools.count()
+
+    def fail_at_the_third(*arguments, **options):
+        if next(calls) == 2:
+            raise RuntimeError("loader")
+        return collate(*arguments, **options)
+
+    monkeypatch.setattr(loader, "collate", fail_at_the_third)
+    with pytest.raises(RuntimeError, match="loader"):
+        project.train("train.max_steps=9")
+    monkeypatch.setattr(loop, "validate", Mock(side_effect=torch.OutOfMemoryError))
+    with pytest.raises(UserError, match=r"lower data\.max_seconds"):
+        project.train("train.max_steps=9", "train.eval_interval=3")
+    full = OSError(errno.ENOSPC, "No space left on device")
+    monkeypatch.setattr(SummaryWriter, "add_scalar", Mock(side_effect=full))
+    with pytest.raises(UserError, match="No space left"):
+        project.train("train.max_steps=9")
+    assert checkpoint_names(project.root / "run") == set_of(2, 3, 4)
+
+
+def test_espeak_run_keeps_its_language(project):
+    project.train("data.frontend=espeak", "train.max_steps=1")
+    with pytest.raises(UserError, match="en-us -> de"):
+        project.train("data.frontend=espeak", "data.language=de")
+
+
+def test_what_only_validation_has_stays_out_of_the_voice(project, filelist, tmp_path, caplog):
+    clip = f"{filelist.parent}/wavs/000"
+    (tmp_path / "val.txt").write_text(f"{clip}|low|max\n{clip}|guest|ma\n", encoding="utf-8")
+    plan = project.plan(f"data.val={tmp_path}/val.txt")
+    assert "x" not in plan.symbols
+    assert plan.speakers == ["high", "low"]
+    assert [each.symbols for each in plan.val.clips] == [("m", "a")]
+    assert "is validated without 'x'" in caplog.text
+    assert "is by guest, who has no training clip. Skipped." in caplog.text
+
+
 def test_running_out_of_memory_names_the_settings(project, monkeypatch):
     def exhaust(*_):
         raise torch.OutOfMemoryError
@@ -241,8 +291,8 @@ def test_finetuned_run_resumes_without_its_base(project, trained, tmp_path, capl
     project.train(*settings, "train.max_steps=1")
     assert f"D loaded from {trained}" in caplog.text
     assert "DUR is left fresh" in caplog.text
-    base.unlink()
-    assert checkpoint_names(project.train(*settings)) == set_of(1, 2)
+    moved = project.train(f"finetune.base={tmp_path}/moved/G_voice.pth")
+    assert checkpoint_names(moved) == set_of(1, 2)
     with pytest.raises(UserError, match=r"finetune\.base would do nothing"):
         project.train(f"finetune.base={trained}")
 

@@ -4,12 +4,14 @@ import pytest
 import torch
 from helpers import wake
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from sifivits import losses
 from sifivits.batch import Pitch
 from sifivits.commons import Gaussian, Noise
 from sifivits.data_utils.sampler import Position
+from sifivits.modules import monotonic_alignment
 from sifivits.modules.monotonic_alignment import Aids
 from sifivits.training import step
 from sifivits.training.schedule import learning_rate
@@ -200,8 +202,17 @@ def test_duration_loss_is_least_at_the_mean_duration():
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_step_reads_no_value_back(project, precision):
+def test_step_reads_no_value_back(project, precision, monkeypatch):
+    monkeypatch.setattr(monotonic_alignment, "search", monotonic_alignment.search_on_device)
     reads = []
+
+    class WatchCopies(TorchFunctionMode):
+        """On a CPU these reach no operator."""
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function.__name__ in ("tolist", "numpy", "cpu", "__array__"):
+                reads.append(function)
+            return function(*args, **(kwargs or {}))
 
     class Watch(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
@@ -212,11 +223,12 @@ def test_step_reads_no_value_back(project, precision):
     state, batch = project.state_and_batch(
         f"train.precision={precision}", "optimizer.clip_norm=1", "optimizer.clip_value=1"
     )
-    with Watch():
+    with Watch(), WatchCopies():
         metrics = train_step(state, batch)
         assert reads == []
         float(metrics["loss/mel"])
-    assert len(reads) == 1  # so the watch does see reads
+        metrics["loss/mel"].tolist()
+    assert len(reads) == 2  # so both watches do see reads
 
 
 def test_losses_and_gradients_need_no_values_and_no_cpu_tensor(project):

@@ -30,7 +30,7 @@ def test_randomness(voice, trained):
         return np.array_equal(voice.say("ma so", **first), voice.say("ma so", **second))
 
     generator = torch.get_rng_state()
-    assert same({"seed": 1}, {"seed": 1})
+    assert same({"seed": 1}, {"seed": np.int64(1)})
     assert not same({"seed": 1}, {"seed": 2})
     assert not same({}, {})
     assert same({"seed": 1, "noise": 0}, {"seed": 2, "noise": 0})
@@ -107,6 +107,7 @@ def test_files_that_are_not_ours_are_refused(trained, tmp_path):
         ({"model": MakesAFolder()}, "could run code"),
         ({"model": {}, "iteration": 1}, "not written by sifivits"),
         (load(trained, "G", 2) | {"format_version": 2}, "Upgrade sifivits"),
+        (load(trained, "G", 2) | {"config": {"model": {"new": 1}}}, r"\(model.new\). Upgrade"),
     ]:
         torch.save(content, tmp_path / "G_1.pth")
         with pytest.raises(UserError, match=message):

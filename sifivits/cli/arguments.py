@@ -65,4 +65,4 @@ def _say(parser: argparse.ArgumentParser) -> None:
     add("--speed", type=float, default=1.0, metavar="X", help="2 is twice as fast")
     add("--seed", type=int, metavar="N", help="the same seed gives the same audio")
     add("--noise", type=float, metavar="X", help="variation; 0 turns it off (default: 0.667)")
-    add("--device", default="cpu", help="a torch device, such as cuda (default: cpu)")
+    add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")

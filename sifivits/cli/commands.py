@@ -16,6 +16,13 @@ def train(arguments: Namespace) -> None:
     from sifivits.config import load_config
 
     config, notes = load_config(arguments.config, arguments.overrides)
+    source = Path(arguments.config).resolve()
+    in_a_run = source.parent.parent == Path(config.run.root).resolve() and source.stem == "config"
+    if in_a_run and arguments.name is None and source.with_name("train.log").exists():
+        raise UserError(
+            f"{arguments.config} belongs to a run. Add -m {source.parent.name} to resume it, "
+            "or -m with another name to start a new one."
+        )
     from sifivits.training import launch
 
     launch.train(config, arguments.name or Path(arguments.config).stem, notes)

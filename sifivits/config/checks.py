@@ -9,7 +9,7 @@ from sifivits.config.schema import Config
 
 def conflicts(config: Config) -> Iterator[str]:
     """A message for each rule that the config breaks."""
-    for check in (_ranges, _networks, _spectral_discriminator, _segment, _idle_settings):
+    for check in (_ranges, _networks, _spectral_discriminator, _segment, _needless_or_missing):
         yield from check(config)
 
 
@@ -122,27 +122,43 @@ def _segment(config: Config) -> Iterator[str]:
         )
 
 
-def _idle_settings(config: Config) -> Iterator[str]:
-    """Settings that would be accepted and then do nothing."""
-    settings = settings_of(config)
-    cosine = config.schedule.name == "cosine"
-    sines = bool({"sine", "sines"} & set(config.excitation.signal_types))
-    sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
-    for keys, acts, condition in [
-        (["schedule.steps", "schedule.floor"], cosine, "schedule.name is cosine"),
-        (["schedule.epoch_decay"], not cosine, "schedule.name is exponential"),
-        (["data.phoneme_style"], config.data.frontend == "phonemes", "data.frontend is phonemes"),
-        (["data.val_clips"], config.data.val is None, "data.val is unset"),
-        ([f"excitation.{key}" for key in sine_keys], sines, "a sine is among the signal types"),
-        (
-            ["finetune.discriminator", "finetune.duration_discriminator"],
-            config.finetune.base is not None,
-            "finetune.base is set",
-        ),
-    ]:
-        for key in keys:
-            if not acts and settings[key] != DEFAULTS[key]:
-                default = "null" if DEFAULTS[key] is None else DEFAULTS[key]
-                yield f"{key} does nothing unless {condition}. Remove it, or set it to {default}."
-    if cosine and config.schedule.steps is None:
+def _needless_or_missing(config: Config) -> Iterator[str]:
+    for key, condition in idle_settings(config).items():
+        default = "null" if DEFAULTS[key] is None else DEFAULTS[key]
+        yield f"{key} does nothing unless {condition}. Remove it, or set it to {default}."
+    if config.schedule.name == "cosine" and config.schedule.steps is None:
         yield "schedule.name is cosine, which needs a length. Set schedule.steps."
+
+
+def idle_settings(config: Config) -> dict[str, str]:
+    """The settings that are not at their default but do nothing, with what each needs."""
+    cosine, judges = config.schedule.name == "cosine", config.discriminator
+    sines = {"sine", "sines"} & set(config.excitation.signal_types)
+    sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
+    spectral_keys = ("hop_lengths", "win_lengths", "channels", "kernel_sizes", "strides")
+    period_keys = ("channels", "max_channels", "strides", "kernel_sizes")
+    bases = ("discriminator", "duration_discriminator")
+    rules: list[tuple[str, tuple[str, ...], object, str]] = [
+        ("schedule", ("steps", "floor"), cosine, "schedule.name is cosine"),
+        ("schedule", ("epoch_decay",), not cosine, "schedule.name is exponential"),
+        (
+            "data",
+            ("phoneme_style",),
+            config.data.frontend == "phonemes",
+            "data.frontend is phonemes",
+        ),
+        ("data", ("val_clips",), not config.data.val, "data.val is unset"),
+        ("alignment", ("noise_decay",), config.alignment.noise, "alignment.noise is above 0"),
+        ("excitation", sine_keys, sines, "a sine is among the signal types"),
+        ("discriminator.spectral", spectral_keys, judges.spectral.fft_sizes, "it has fft_sizes"),
+        ("discriminator.period", period_keys, judges.period.periods, "it has periods"),
+        ("loss", ("extra_mel_fft_sizes",), config.loss.mel, "loss.mel is above 0"),
+        ("finetune", bases, config.finetune.base, "finetune.base is set"),
+    ]
+    settings = settings_of(config)
+    return {
+        key: condition
+        for section, names, acts, condition in rules
+        for key in (f"{section}.{name}" for name in names)
+        if not acts and settings[key] != DEFAULTS[key]
+    }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from sifivits.config.keys import DEFAULTS, SECTIONS
 from sifivits.utils.errors import UserError, did_you_mean
 
 GENERATOR = "SiFiGANGenerator"
@@ -114,7 +115,8 @@ def is_flat(values: dict[str, Any]) -> bool:
 
 
 def translate(values: dict[str, Any], place: str) -> Translation:
-    """Our settings for a flat config, given by dotted key."""
+    """Our settings for a flat config, given by dotted key. Keys of ours in it win."""
+    native = {key: value for key, value in values.items() if _is_ours(key)}
 
     def read(key: str, convert: Callable[[Any], Any]) -> Any:
         try:
@@ -142,19 +144,28 @@ def translate(values: dict[str, Any], place: str) -> Translation:
         "train.processes": lambda parallel: "auto" if SWITCH[parallel] else 1,
     }
     finetune = "is_finetune" in values and read("is_finetune", SWITCH.__getitem__)
+    if finetune and not (values.get("finetune_G") or native.get("finetune.base")):
+        raise UserError(f"{place}: is_finetune is true, but finetune_G names no file. Set it.")
     sources = SOURCES | (FINETUNE_SOURCES if finetune else {})
-    spelling = {ours: theirs for ours, theirs in sources.items() if theirs in values}
+    spelling = {
+        ours: theirs for ours, theirs in sources.items() if theirs in values and ours not in native
+    }
     settings = {
         ours: read(theirs, conversions[ours]) if ours in conversions else values[theirs]
         for ours, theirs in spelling.items()
     }
-    unused = [key for key in values if key not in {*spelling.values(), "is_finetune"}]
+    unused = [key for key in values if key not in {*spelling.values(), *native, "is_finetune"}]
     notes = [f"{place} is in the flat SiFi-VITS2 format."]
     if unused:
         notes.append(f"Keys that are not used: {_grouped(unused, set(spelling.values()))}.")
     missing = [theirs for theirs in sources.values() if theirs not in values and "." not in theirs]
     notes += [f"{key} is not used.{hint}" for key in unused if (hint := did_you_mean(key, missing))]
-    return Translation(settings, spelling, notes)
+    return Translation(settings | native, spelling, notes)
+
+
+def _is_ours(key: str) -> bool:
+    """Misspelt ones too, so that they get an error. But the format has a `vocoder` of its own."""
+    return key in DEFAULTS or key.partition(".")[0] in SECTIONS - {"vocoder"}
 
 
 def _grouped(unused: list[str], used: set[str]) -> str:

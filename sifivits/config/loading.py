@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from sifivits.config import flat
-from sifivits.config.checks import conflicts
+from sifivits.config.checks import conflicts, idle_settings
 from sifivits.config.keys import DEFAULTS, SECTIONS, dotted, nested
 from sifivits.config.parsing import parse_yaml, read_tree, unique_keys
 from sifivits.config.schema import BUILT_IN_CORPUS, Config
@@ -37,7 +37,11 @@ def load_config(source: str | Path, overrides: Sequence[str] = ()) -> LoadedConf
     notes: list[str] = []
     settings = _read_with_bases(_locate(str(source), Path()), notes, chain=())
     settings.update(_parse_override(override) for override in overrides)
-    config = _validate(_known_settings(settings))
+    settings = _known_settings(settings)
+    for key in idle_settings(_validate(settings)):
+        if Path(settings[key].place).parent == RECIPES:  # a recipe's leftovers are no mistake
+            del settings[key]
+    config = _validate(settings)
     if problems := [f"{source}: {problem}" for problem in conflicts(config)]:
         raise UserError("\n".join(problems))
     return LoadedConfig(config, notes)

@@ -36,7 +36,7 @@ class Corpus:
 
     @property
     def symbols(self) -> SymbolTable:
-        return SymbolTable.covering(clip.symbols for clip in self.clips)
+        return SymbolTable.covering(clip.symbols for clip in self.train)
 
     def fingerprint(self) -> str:
         """Changes with anything that training sees, but not with where the files lie."""

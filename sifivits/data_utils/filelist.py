@@ -22,10 +22,11 @@ AUDIO_FOLDERS = ("", "wavs", "wav")
 AUDIO_EXTENSIONS = ("", ".wav", ".flac", ".WAV", ".FLAC")
 
 PLAIN, SPEAKERS, LJSPEECH = ("path", "text"), ("path", "speaker", "text"), ("path", "raw", "text")
+# The first that a header has is taken, so `id` is the path only if nothing else is.
 HEADINGS = {
-    "path": {"path", "id", "file", "filename", "file_name", "audio", "audio_file", "wav"},
-    "speaker": {"speaker", "speaker_name", "speaker_id", "sid"},
-    "text": {"text", "transcript", "transcription", "sentence"},
+    "path": ("path", "audio_file", "file_name", "filename", "file", "audio", "wav", "id"),
+    "speaker": ("speaker", "speaker_name", "speaker_id", "sid", "spk", "spk_id"),
+    "text": ("text", "transcript", "transcription", "sentence"),
 }
 
 
@@ -61,9 +62,8 @@ def read_filelist(path: Path, list_format: ListFormat = "auto") -> Filelist:
     delimiter = _find_delimiter(list(lines.values()), path)
     table = {number: _split(line, delimiter) for number, line in lines.items()}
     _drop_empty_columns(table)
-    columns = _take_header(table) or _guess_columns(list(table.values()), list_format, path)
-    if delimiter in "|\t":
-        _check_width(table, columns, path)
+    columns = _take_header(table, path) or _guess_columns(list(table.values()), list_format, path)
+    _check_width(table, columns, delimiter, path)
 
     listing = Filelist([], [], columns)
     for number, fields in table.items():
@@ -125,9 +125,18 @@ def _drop_empty_columns(table: dict[int, list[str]]) -> None:
         del fields[width:]
 
 
-def _check_width(table: dict[int, list[str]], columns: tuple[str, ...], path: Path) -> None:
-    """A few texts may hold a pipe or a tab. If most seem to, it is really another column."""
-    wide = [str(number) for number, fields in table.items() if any(fields[len(columns) :])]
+def _check_width(
+    table: dict[int, list[str]], columns: tuple[str, ...], delimiter: str, path: Path
+) -> None:
+    """A few texts may hold the delimiter. If most seem to, it is really another column."""
+
+    def is_cell(field: str) -> bool:
+        punctuation = delimiter in ",;" and field.startswith(" ")
+        return bool(field) and not punctuation
+
+    wide = [
+        str(line) for line, fields in table.items() if any(map(is_cell, fields[len(columns) :]))
+    ]
     if 2 * len(wide) > len(table):
         raise UserError(
             f"{path}:{wide[0]}: most rows have more columns than `{'|'.join(columns)}`. "
@@ -137,16 +146,22 @@ def _check_width(table: dict[int, list[str]], columns: tuple[str, ...], path: Pa
         log.warning("%s: the text keeps a delimiter on line %s.", path, some_of(wide))
 
 
-def _take_header(table: dict[int, list[str]]) -> tuple[str, ...] | None:
+def _take_header(table: dict[int, list[str]], path: Path) -> tuple[str, ...] | None:
     """Remove a header row from the top of the table, and give the columns that it names."""
-    meanings = {name: column for column, names in HEADINGS.items() for name in names}
     for number in list(table)[:5]:
-        columns = tuple(
-            meanings.get("_".join(cell.lower().split()), "unused") for cell in table[number]
-        )
+        headings = ["_".join(cell.lower().split()) for cell in table[number]]
+        columns = ["unused"] * len(headings)
+        for column, names in HEADINGS.items():
+            if found := next((name for name in names if name in headings), None):
+                columns[headings.index(found)] = column
         if "path" in columns and "text" in columns:
             del table[number]
-            return columns
+            if unused := [h for h, c in zip(headings, columns, strict=True) if c == "unused"]:
+                log.warning(
+                    "%s:%d: only path, speaker and text are read, and not %s.",
+                    *(path, number, some_of(map(repr, unused))),
+                )
+            return tuple(columns)
     return None
 
 

@@ -1,7 +1,5 @@
 """Batches made ahead by worker processes."""
 
-import os
-import signal
 from collections.abc import Generator
 from dataclasses import dataclass
 
@@ -14,6 +12,7 @@ from sifivits.data_utils.collate import collate
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.sampler import BucketSampler, Draw, Position
 from sifivits.utils.errors import UserError
+from sifivits.utils.signals import holding_stop_signals, obey_only_the_parent
 
 Loaded = tuple[Batch, Position] | UserError
 
@@ -45,18 +44,17 @@ def load_batches(
         num_workers=workers,
         # Forking a process that has threads or CUDA can deadlock, and Windows cannot fork.
         multiprocessing_context="spawn" if workers else None,
-        worker_init_fn=_leave_signals_to_the_trainer,
+        worker_init_fn=_start_worker,
         pin_memory=device.type == "cuda",
     )
-    for loaded in loader:
+    with holding_stop_signals():
+        stream = iter(loader)
+    for loaded in stream:
         if isinstance(loaded, UserError):
             raise loaded
         batch, position = loaded
         yield batch.to(device), position
 
 
-def _leave_signals_to_the_trainer(_worker: int) -> None:
-    """Ctrl-C goes to the whole process group, but the trainer needs its workers until it saves."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(os, "setpgrp"):
-        os.setpgrp()
+def _start_worker(_index: int) -> None:
+    obey_only_the_parent()  # the trainer needs its batches until it has saved

@@ -15,7 +15,7 @@ from sifivits.data_utils.filelist import Row, Skipped, find_audio, read_filelist
 from sifivits.data_utils.recording import UnusableAudioError, cached_recording
 from sifivits.text.frontends import guess_phoneme_style, make_frontend
 from sifivits.text.symbols import encoded_length
-from sifivits.utils.errors import UserError, some_of
+from sifivits.utils.errors import UserError
 from sifivits.utils.files import available_cores
 from sifivits.utils.seeds import derive_seed
 from sifivits.utils.terminal import progress_bar
@@ -44,6 +44,10 @@ def prepare(config: Config) -> Corpus:
 
     log.info("Audio and F0 are cached in %s.", cache)
     train = _prepare_rows(train_rows, config, cache, skipped)
+    speakers = {clip.row.speaker for clip in train}
+    strangers = [row for row in val_rows if row.speaker not in speakers]
+    skipped += [Skipped(row, f"is by {row.speaker}, who has no training clip") for row in strangers]
+    val_rows = [row for row in val_rows if row.speaker in speakers]
     val = _prepare_rows(val_rows, config, cache, skipped)
     skipped.sort(key=lambda skip: (skip.row.filelist, skip.row.line))
     for row, reason in skipped:
@@ -54,7 +58,6 @@ def prepare(config: Config) -> Corpus:
             raise UserError(f"{location}: no clip can be used. Mend the rows that are named above.")
     if config.data.val is None:
         train, val = _hold_out(train, config)
-    _warn_of_unlearnt(train, val)
     corpus = Corpus(config, train, val, skipped)
     log.info("%s", corpus.summary())
     return corpus
@@ -132,29 +135,25 @@ def _prepare_row(config: Config, cache: Path, row: Row, symbols: tuple[str, ...]
 
 def _hold_out(clips: list[Clip], config: Config) -> tuple[list[Clip], list[Clip]]:
     """Split by a hash of each clip's text, so that reordering the list changes nothing."""
-    if len(clips) == 1:
+    speakers = Counter(clip.row.speaker for clip in clips)
+    symbols = Counter(symbol for clip in clips for symbol in set(clip.symbols))
+    candidates = sorted(
+        (clip for clip in clips if speakers[clip.row.speaker] > 1),
+        key=lambda clip: (derive_seed(config.train.seed, clip.row.text), clip.row.path),
+    )
+    if not candidates:
         raise UserError(
-            f"{config.data.train}: one clip cannot be split for validation. "
+            f"{config.data.train}: no speaker has a second clip to hold out for validation. "
             "Add clips, or set data.val."
         )
-    wanted = min(config.data.val_clips, max(1, len(clips) // 20))
-    ranked = sorted(
-        range(len(clips)),
-        key=lambda i: (derive_seed(config.train.seed, clips[i].row.text), clips[i].row.path),
-    )
-    remaining = Counter(clip.row.speaker for clip in clips)
-    held: set[int] = set()
-    for index in ranked:
-        speaker = clips[index].row.speaker
-        if len(held) < wanted and remaining[speaker] > 1:  # no speaker loses their only clip
-            remaining[speaker] -= 1
-            held.add(index)
-    held = held or {ranked[0]}
-    train = [clip for index, clip in enumerate(clips) if index not in held]
-    return train, [clips[index] for index in sorted(held)]
-
-
-def _warn_of_unlearnt(train: list[Clip], val: list[Clip]) -> None:
-    trained = {clip.row.speaker for clip in train}
-    if unseen := sorted({clip.row.speaker for clip in val} - trained):
-        log.warning("These speakers have no training clip: %s.", some_of(unseen))
+    held: set[Clip] = set()
+    for clip in candidates:
+        if len(held) == min(config.data.val_clips, max(1, len(clips) // 20)):
+            break
+        # No speaker or symbol loses its last clip.
+        if speakers[clip.row.speaker] > 1 and all(symbols[each] > 1 for each in clip.symbols):
+            speakers[clip.row.speaker] -= 1
+            symbols.subtract(set(clip.symbols))
+            held.add(clip)
+    held = held or {candidates[0]}
+    return [clip for clip in clips if clip not in held], [clip for clip in clips if clip in held]

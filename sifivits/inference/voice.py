@@ -67,6 +67,8 @@ class Voice:
         with torch.random.fork_rng(devices=[]):  # building the networks draws random weights
             synthesizer = Synthesizer(config, symbols=len(symbols), speakers=len(speakers))
         synthesizer.load_state_dict(checkpoint["model"])
+        if str(device).partition(":")[0] not in ("cpu", "cuda"):  # the sine's phase needs float64
+            raise UserError(f"device: {device} cannot be used. Try cpu or cuda.")
         try:
             synthesizer.to(device)
         except (AssertionError, RuntimeError) as error:  # a CPU build of torch asserts
@@ -96,7 +98,7 @@ class Voice:
         device = self._synthesizer.speakers.weight.device
         speaker_id = torch.tensor([self._speaker_id(speaker)], device=device)
         generator = torch.Generator(device)
-        generator.manual_seed(generator.seed() if seed is None else seed)
+        generator.manual_seed(generator.seed() if seed is None else int(seed))
         utterances = [
             self._synthesizer.speak(
                 torch.tensor([self._symbols.encode(piece)], device=device),

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 def save_set(state: State, folder: Path, voice: dict[str, Any]) -> None:
     """Write all three files under other names, and only then rename them. `voice` goes into G."""
-    state.require_finite()
+    state.require_healthy()
     step, epoch, batch = state.position
     shared = {"format_version": FORMAT_VERSION, "step": step, "iteration": epoch}
     extras = {"G": voice | {"batches_done": batch, "scaler": state.scaler.state_dict()}}

@@ -18,9 +18,9 @@ from sifivits.config.schema import Config
 from sifivits.data_utils.prepare import check_lists
 from sifivits.training import loop
 from sifivits.training.plan import Plan, make_plan
-from sifivits.training.stopping import catch_stop_signals
 from sifivits.training.world import World, claim_device, count_processes, joined_world
 from sifivits.utils.errors import UserError
+from sifivits.utils.signals import catch_stop_signals, holding_stop_signals
 from sifivits.utils.terminal import log_to_file, log_to_terminal, package_log
 
 log = logging.getLogger(__name__)
@@ -64,13 +64,14 @@ def _opened_run(config: Config, folder: Path, notes: Sequence[str]) -> Iterator[
 
 
 def _spawn(plan: Plan, processes: int) -> None:
-    mistakes = multiprocessing.get_context("spawn").SimpleQueue()
     threads = max(1, torch.get_num_threads() // processes)
     # Ranks meet through a file, so no port is fixed and runs cannot collide.
     with tempfile.TemporaryDirectory(prefix="sifivits-") as scratch, catch_stop_signals() as stop:
         meeting = (Path(scratch) / "meeting").as_uri()
-        arguments = (plan, processes, threads, meeting, mistakes)
-        ranks = start_processes(_spawned_rank, arguments, processes, join=False)
+        with holding_stop_signals():
+            mistakes = multiprocessing.get_context("spawn").SimpleQueue()
+            arguments = (plan, processes, threads, meeting, mistakes)
+            ranks = start_processes(_spawned_rank, arguments, processes, join=False)
         try:
             while not ranks.join(timeout=0.2):
                 if stop.is_set():

@@ -17,12 +17,15 @@ from sifivits.training.progress import Display, Pace
 from sifivits.training.reporting import Records
 from sifivits.training.state import State
 from sifivits.training.step import Metrics, train_step
-from sifivits.training.stopping import catch_stop_signals, last_step, reached_limit
+from sifivits.training.stopping import last_step, reached_limit
 from sifivits.training.validation import validate
 from sifivits.training.world import World, describe
 from sifivits.utils.errors import UserError
+from sifivits.utils.signals import catch_stop_signals
 
 log = logging.getLogger(__name__)
+
+VALIDATION_MEMORY = "Validation vocodes whole clips, so lower data.max_seconds"
 
 
 def run(plan: Plan, world: World) -> State:
@@ -31,7 +34,11 @@ def run(plan: Plan, world: World) -> State:
     if limit := reached_limit(plan.config.train, state.position):
         log.info("The run has already reached %s. Raise it to train on.", limit)
         return state
-    with _explaining_memory(plan):
+    train = plan.config.train
+    with _explaining_memory(
+        f"Lower train.batch_size ({train.batch_size}) or "
+        f"train.max_batch_frames ({train.frame_budget})"
+    ):
         reason = Loop(plan, state).run()
     log.info("Stopped at step %d by %s. The voice is %s.", state.position.step, reason, plan.folder)
     return state
@@ -67,6 +74,7 @@ class Loop:
         self.display = Display(first=start.step, last=last, max_minutes=train.max_minutes)
         self.pace = Pace(self.config, self.world.device)
         self.records: Records | None = None
+        self.saved_step = start.step
 
     def run(self) -> str:
         """Returns what stopped the run."""
@@ -82,7 +90,9 @@ class Loop:
                 stack.enter_context(closing(self.records))
                 stack.enter_context(self.display.bar)
             while True:
-                metrics = self.advance(*next(batches))
+                with self.saving_on_failure():
+                    batch, after = next(batches)
+                metrics = self.advance(batch, after)
                 late = train.max_minutes is not None and self.display.minutes >= train.max_minutes
                 signalled, late = self.world.any(signal.is_set(), late)
                 reason = reached_limit(train, self.state.position)
@@ -102,13 +112,24 @@ class Loop:
         """Log, validate and save, as far as each is due."""
         train, step = self.config.train, self.state.position.step
         validating = (last or step % train.eval_interval == 0) and not hurry
-        try:
-            if last or validating or step % train.log_interval == 0:
+        saving = last or step % train.save_interval == 0
+        if last or validating or step % train.log_interval == 0:
+            with self.saving_on_failure():
                 self.report(metrics, validating=validating)
-        finally:
-            # Even if validation failed: that is no reason to lose the steps since the last save.
-            if self.world.is_main and (last or step % train.save_interval == 0):
+        if saving:
+            self.save()
+        if saving or validating:
+            self.world.wait_for_all()  # here, since NCCL would not wait as long for a slow disk
+
+    @contextmanager
+    def saving_on_failure(self) -> Iterator[None]:
+        """Between steps the state is whole, so a fault there need not cost the unsaved ones."""
+        try:
+            yield
+        except Exception:
+            if self.state.position.step > self.saved_step:
                 self.save()
+            raise
 
     def report(self, metrics: Metrics, *, validating: bool) -> None:
         state, (step, epoch, _) = self.state, self.state.position
@@ -116,14 +137,14 @@ class Loop:
         means = map(fmean, zip(*self.world.gather(values), strict=True))
         row = {"epoch": epoch, **dict(zip(metrics, means, strict=True))}
         if not all(map(math.isfinite, row.values())):
-            state.require_finite()
+            state.require_healthy()
         row |= self.pace.read(self.world.size)
         row["schedule/learning_rate"] = state.synthesizer.optimizer.param_groups[0]["lr"]
         aids = schedule.alignment_aids(self.config.alignment, step - 1)
         row |= {"schedule/alignment_noise": aids.noise, "schedule/alignment_guide": aids.guide}
         if state.scaler.is_enabled():
             row["schedule/loss_scale"] = state.scaler.get_scale()
-        with self.pace.paused():
+        with self.pace.paused(), _explaining_memory(VALIDATION_MEMORY):
             figures, samples = validate(state, self.plan.val) if validating else ({}, [])
             if self.records is not None:
                 self.records.add_metrics(step, row | figures)
@@ -131,6 +152,8 @@ class Loop:
                 self.display.print(step, row | figures)
 
     def save(self) -> None:
+        if not self.world.is_main:
+            return
         voice = {
             "config": self.config.model_dump(mode="json"),
             "symbols": list(self.plan.symbols.symbols),
@@ -139,16 +162,13 @@ class Loop:
         }
         with self.pace.paused():
             checkpoints.save_set(self.state, self.plan.folder, voice)
-        log.info("Saved step %d.", self.state.position.step)
+        self.saved_step = self.state.position.step
+        log.info("Saved step %d.", self.saved_step)
 
 
 @contextmanager
-def _explaining_memory(plan: Plan) -> Iterator[None]:
+def _explaining_memory(mend: str) -> Iterator[None]:
     try:
         yield
     except torch.OutOfMemoryError as error:
-        train = plan.config.train
-        raise UserError(
-            f"The device ran out of memory. Lower train.batch_size ({train.batch_size}) or "
-            f"train.max_batch_frames ({train.frame_budget}), and run again."
-        ) from error
+        raise UserError(f"The device ran out of memory. {mend}, and run again.") from error

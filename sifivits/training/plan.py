@@ -1,7 +1,7 @@
 """What is settled once, before any rank starts: the corpus, its tables, and where to begin."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -9,7 +9,7 @@ import yaml
 from sifivits.checkpoint_files import Checkpoint, read_generator
 from sifivits.config.keys import differences
 from sifivits.config.schema import Config
-from sifivits.data_utils.corpus import Corpus
+from sifivits.data_utils.corpus import Clip, Corpus
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.prepare import prepare
 from sifivits.text.symbols import SymbolTable
@@ -42,7 +42,8 @@ def make_plan(config: Config, folder: Path) -> Plan:
     saved = checkpoints.newest_whole_set(folder)
     base_files, base_symbols = {}, []
     if saved is not None:
-        _refuse_fixed_changes(saved, config, folder, FIXED)
+        language = ("data.language",) if config.data.frontend == "espeak" else ()
+        _refuse_fixed_changes(saved, config, folder, FIXED + language)
     elif config.finetune.base is not None:
         base_path, base = read_generator(Path(config.finetune.base))
         base_files, base_symbols = finetune.find_files(base_path, config.finetune), base["symbols"]
@@ -66,13 +67,21 @@ def make_plan(config: Config, folder: Path) -> Plan:
         config=config,
         folder=folder,
         train=ClipDataset(corpus.train, symbols, speakers),
-        val=ClipDataset(corpus.val, symbols, speakers),
+        val=ClipDataset([_speakable(clip, symbols) for clip in corpus.val], symbols, speakers),
         symbols=symbols,
         speakers=speakers,
         fingerprint=corpus.fingerprint(),
         resume_step=None if saved is None else saved["step"],
         base_files=base_files,
     )
+
+
+def _speakable(clip: Clip, symbols: SymbolTable) -> Clip:
+    """A validation clip without the symbols that are never trained, as `say` would read it."""
+    if unknown := sorted({symbol for symbol in clip.symbols if symbol not in symbols}):
+        listed = some_of(map(repr, unknown))
+        log.warning("%s is validated without %s, which no training clip has.", clip.row, listed)
+    return replace(clip, symbols=tuple(symbol for symbol in clip.symbols if symbol in symbols))
 
 
 def _check_frame_budget(corpus: Corpus) -> None:
@@ -112,12 +121,15 @@ def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path) -> None:
                 f"The corpus has {table} that {folder} lacks: {some_of(map(repr, new))}. "
                 f"Name a new run with -m, and set finetune.base={folder}."
             )
-    for key, change in _changes(saved, corpus.config).items():
-        if key.startswith("finetune.") and corpus.config.finetune.base is not None:
+    if base := corpus.config.finetune.base:
+        started_from = saved["config"]["finetune"]["base"]
+        # By name alone, since a project's folder may move.
+        if started_from is None or Path(started_from).name != Path(base).name:
             raise UserError(
-                f"{folder} has checkpoints of its own, so {key} would do nothing. "
-                "Name a new run with -m."
+                f"{folder} has checkpoints of its own, so finetune.base would do nothing. "
+                "Name a new run with -m, or leave finetune.base out to resume."
             )
+    for change in _changes(saved, corpus.config).values():
         log.info("Changed since the checkpoint: %s", change)
     if saved["corpus"] != corpus.fingerprint():
         log.warning("The training clips have changed since the checkpoint.")

@@ -13,7 +13,7 @@ from sifivits.audio_files import write_audio
 from sifivits.config.schema import AudioConfig
 from sifivits.training.plots import PLOTS
 from sifivits.training.validation import Sample
-from sifivits.utils.files import atomic_write
+from sifivits.utils.files import atomic_write, explaining_write_errors
 
 log = logging.getLogger(__name__)
 
@@ -25,33 +25,39 @@ class Records:
         self.audio = audio
         self.metrics_path = folder / "metrics.jsonl"
         self._drop_metrics_after(start_step)
-        self.board = SummaryWriter(str(folder), purge_step=start_step + 1, flush_secs=10)
+        with explaining_write_errors(folder):
+            self.board = SummaryWriter(str(folder), purge_step=start_step + 1, flush_secs=10)
 
     def add_metrics(self, step: int, metrics: dict[str, float]) -> None:
         # JSON has no NaN, and an overflowed fp16 gradient is routine.
         row = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
-        with self.metrics_path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"step": step, **row}) + "\n")
-        for name, value in metrics.items():
-            self.board.add_scalar(name, value, step)
+        with explaining_write_errors(self.folder):
+            with self.metrics_path.open("a", encoding="utf-8") as file:
+                file.write(json.dumps({"step": step, **row}) + "\n")
+            for name, value in metrics.items():
+                self.board.add_scalar(name, value, step)
 
     def add_samples(self, step: int, samples: Sequence[Sample]) -> None:
-        folder, rate = self.folder / "eval" / f"step_{step:07d}", self.audio.sample_rate
-        for index, sample in enumerate(samples):
-            self.board.add_text(f"text/{index}", sample.text, step)
-            for name, wave in sample.waves.items():
-                self.board.add_audio(f"audio_{index}/{name}", wave, step, rate)
-                write_audio(folder / f"{index}_{name}.wav", wave.numpy(), rate)
-            for name, plot in PLOTS.items():
-                path = folder / f"{index}_{name}.png"
-                with atomic_write(path) as file:
-                    plot(sample, self.audio).savefig(file, format="png")
-                image = imread(path)[..., :3]
-                self.board.add_image(f"{name}/{index}", image, step, dataformats="HWC")
-        self.board.flush()
+        with explaining_write_errors(self.folder):
+            for index, sample in enumerate(samples):
+                self._add_sample(step, index, sample)
+            self.board.flush()
 
     def close(self) -> None:
-        self.board.close()
+        with explaining_write_errors(self.folder):
+            self.board.close()
+
+    def _add_sample(self, step: int, index: int, sample: Sample) -> None:
+        folder, rate = self.folder / "eval" / f"step_{step:07d}", self.audio.sample_rate
+        self.board.add_text(f"text/{index}", sample.text, step)
+        for name, wave in sample.waves.items():
+            self.board.add_audio(f"audio_{index}/{name}", wave, step, rate)
+            write_audio(folder / f"{index}_{name}.wav", wave.numpy(), rate)
+        for name, plot in PLOTS.items():
+            path = folder / f"{index}_{name}.png"
+            with atomic_write(path) as file:
+                plot(sample, self.audio).savefig(file, format="png")
+            self.board.add_image(f"{name}/{index}", imread(path)[..., :3], step, dataformats="HWC")
 
     def _drop_metrics_after(self, step: int) -> None:
         if not self.metrics_path.exists():

@@ -18,6 +18,8 @@ from sifivits.training.world import World, choose_precision
 from sifivits.utils.errors import UserError
 from sifivits.utils.seeds import derive_seed
 
+LEAST_LOSS_SCALE = 1e-3  # 26 more halvings than doublings from where it starts
+
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -109,7 +111,14 @@ class State:
     def update(self, learner: Learner[Any], loss: Tensor) -> Tensor:
         return learner.update(loss, self.scaler, learning_rate(self.config, self.position))
 
-    def require_finite(self) -> None:
+    def require_healthy(self) -> None:
+        """Stop a run whose next saves would push out the last good checkpoint."""
+        if self.scaler.get_scale() < LEAST_LOSS_SCALE:
+            raise UserError(
+                f"By step {self.position.step}, fp16 overflows at any loss scale, so updates are "
+                "being skipped. Set train.precision to bf16 or fp32, and run again to continue "
+                "from the last checkpoint."
+            )
         for name, learner in self.learners.items():
             if not torch.stack([p.isfinite().all() for p in learner.parameters]).all():
                 raise UserError(

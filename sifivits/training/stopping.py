@@ -1,31 +1,7 @@
-"""When a run stops: at a limit, or on a signal."""
-
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from types import FrameType
+"""The step and epoch limits of a run."""
 
 from sifivits.config.schema import TrainConfig
 from sifivits.data_utils.sampler import Position
-
-
-@contextmanager
-def catch_stop_signals() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a flag. A second Ctrl-C interrupts as usual."""
-    requested = threading.Event()
-
-    def request(number: int, _frame: FrameType | None) -> None:
-        requested.set()
-        if number == signal.SIGINT:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    previous = {each: signal.signal(each, request) for each in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield requested
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def reached_limit(config: TrainConfig, position: Position) -> str | None:

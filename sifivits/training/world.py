@@ -37,6 +37,10 @@ class World:
             dist.all_gather_object(values, value, group=self.control)
         return values
 
+    def wait_for_all(self) -> None:
+        if self.size > 1:
+            dist.barrier(group=self.control)
+
     def any(self, *flags: bool) -> list[bool]:
         """For each flag, whether any rank raised it."""
         if self.size == 1:
