@@ -20,11 +20,11 @@ loss:
 optimizer:
   learning_rate: 3e-3
 schedule:
-  steps: 500
+  steps: 700
 train:
   batch_size: 4
   segment_frames: 12
-  max_steps: 500
-  eval_interval: 250
+  max_steps: 700
+  eval_interval: 350
   eval_samples: 1
-  save_interval: 250
+  save_interval: 350

@@ -1,4 +1,4 @@
-# 16 kHz and 2 M parameters: shows within minutes, on a CPU, whether a corpus learns.
+# 16 kHz and 1.5 M parameters: shows in 15 minutes, on a CPU, whether a corpus learns.
 audio:
   sample_rate: 16000
 model:
@@ -32,12 +32,12 @@ loss:
   latent_mel: 45
 optimizer:
   learning_rate: 1.5e-3
-schedule: {name: cosine, warmup_steps: 30, steps: 1500}
+schedule: {name: cosine, warmup_steps: 30, steps: 2400}
 train:
   batch_size: 8
   segment_frames: 16
   num_workers: 0
-  max_steps: 1500
+  max_steps: 2400
   log_interval: 50
   eval_interval: 500
   save_interval: 500
