@@ -1,5 +1,5 @@
 # Learns a built-in corpus of synthetic syllables in about two minutes on two cores.
-base: small
+base: cpu
 data:
   train: builtin:syllables
 model:
@@ -8,23 +8,27 @@ model:
   posterior: {channels: 48, layers: 2}
   flow: {channels: 32, layers: 1}
   pitch_predictor: {layers: 2}
+  intonation: regressed
+alignment:
+  guide_steps: 150
 vocoder:
-  channels: 64
-  source_channels: 32
-  filter_kernel_sizes: [5]
-  filter_dilations: [[1, 3]]
+  envelope: {channels: 48}
 discriminator:
-  period: {periods: [3]}
+  spectral: {channels: 8}
 loss:
+  kl: 1
+  adversarial: 1
   pitch: 3
 optimizer:
   learning_rate: 3e-3
 schedule:
-  steps: 700
+  steps: 600
+  waveform_adversarial_start: 0
+  duration_adversarial_start: 0
 train:
   batch_size: 4
   segment_frames: 12
-  max_steps: 700
-  eval_interval: 350
+  max_steps: 600
+  eval_interval: 300
   eval_samples: 1
-  save_interval: 350
+  save_interval: 300

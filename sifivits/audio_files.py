@@ -16,7 +16,11 @@ def write_audio(path: Path, wave: NDArray[np.floating], sample_rate: int) -> Non
     if path.suffix.lower() not in (".wav", ".flac"):
         raise UserError(f"{path}: the name must end in .wav or .flac.")
     # Through memory, as libsndfile's callbacks would swallow the error of a full disk.
-    encoded = io.BytesIO()
-    soundfile.write(encoded, wave, sample_rate, "PCM_16", format=path.suffix[1:])
     with atomic_write(path) as file:
-        file.write(encoded.getvalue())
+        file.write(encode_audio(wave, sample_rate, path.suffix[1:]))
+
+
+def encode_audio(wave: NDArray[np.floating], sample_rate: int, container: str = "wav") -> bytes:
+    encoded = io.BytesIO()
+    soundfile.write(encoded, wave, sample_rate, "PCM_16", format=container)
+    return encoded.getvalue()

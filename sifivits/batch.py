@@ -25,7 +25,8 @@ class Segment(NamedTuple):
     """The part of each clip that the vocoder is trained on."""
 
     starts: Tensor  # [B], in frames
-    audio: Tensor  # [B, samples]
+    recorded: Tensor  # [B, samples]
+    audio: Tensor  # [B, samples], the target: as recorded, or resynthesised at another pitch
     f0: Tensor  # [B, frames], 0 where unvoiced
     excitation: Excitation
 

@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,17 @@ class Noise(NamedTuple):
 
     def like(self, other: Tensor) -> Tensor:
         return self.scale * torch.randn(other.shape, generator=self.generator, device=other.device)
+
+
+class FixedNoise(Noise):
+    """Unit noise that is always the same, for speech that must not depend on a seed."""
+
+    def like(self, other: Tensor) -> Tensor:
+        """[B, C, T]: a loop of two seconds or so, and another for each channel."""
+        # NumPy promises never to change this generator's stream.
+        loops = np.random.RandomState(0).standard_normal((other.shape[1], 2**15))
+        looped = loops[:, np.arange(other.shape[2]) % loops.shape[1]]
+        return torch.from_numpy(looped).to(other).expand_as(other)
 
 
 def full_precision(values: Tensor) -> AbstractContextManager[Any]:

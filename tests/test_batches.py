@@ -13,6 +13,7 @@ from sifivits.config.schema import TrainConfig
 from sifivits.data_utils.collate import collate
 from sifivits.data_utils.loader import Batches, load_batches
 from sifivits.data_utils.sampler import BucketSampler, Position
+from sifivits.meters.pitch import check_pitch, pitch_figures, track_by_praat
 from sifivits.sifigan.excitation import make_excitation
 
 LENGTHS = np.random.default_rng(0).integers(100, 400, size=1000).tolist()
@@ -61,7 +62,8 @@ def test_batches_hold_like_lengths_differ_by_epoch_and_start_with_the_largest():
 
 
 def test_segments_lie_inside_each_clip_and_match_their_excitation(project):
-    plan = project.plan("excitation.voiced_noise=0", "excitation.unvoiced_noise=0")
+    quiet = ["excitation.voiced_noise=0", "excitation.unvoiced_noise=0"]
+    plan = project.plan(*quiet, "excitation.signal_types=[sine]", "shifted_targets.share=0")
     examples = [plan.train[index] for index in range(len(plan.train))]
     slack = []
     for seed in range(40):
@@ -86,3 +88,28 @@ def test_spawned_worker_reports_a_lost_cache_entry_plainly(project, tmp_path):
             load_batches(Batches(plan.train, plan.config), sampler, Position(), torch.device("cpu"))
         )
     assert "Traceback" not in str(caught.value)
+
+
+@pytest.mark.parametrize("semitones", [-7, 12])
+def test_shifted_target_follows_its_excitation_and_keeps_the_timing(project, semitones):
+    shifts = ["shifted_targets.share=1", f"shifted_targets.semitones=[{semitones}, {semitones}]"]
+    plan = project.plan(*shifts, "train.segment_frames=32")
+    examples = [plan.train[index] for index in range(4)]
+    batch = collate(examples, plan.config, seed=0)
+    unshifted = collate(
+        examples, project.config("shifted_targets.share=0", "train.segment_frames=32"), seed=0
+    )
+    assert torch.equal(batch.audio, unshifted.audio)
+    assert torch.equal(batch.pitch.hz, unshifted.pitch.hz)
+    torch.testing.assert_close(batch.segment.f0, unshifted.segment.f0 * 2 ** (semitones / 12))
+    checks = [
+        check_pitch(wave.numpy(), f0.numpy(), plan.config.audio, track_by_praat)
+        for wave, f0 in zip(batch.segment.audio, batch.segment.f0, strict=True)
+    ]
+    assert pitch_figures(checks)["pitch_error"] < 10
+    target, recorded = (
+        wave.unflatten(1, (-1, 256)).std(2)
+        for wave in (batch.segment.audio, batch.segment.recorded)
+    )
+    errors = [(target.roll(lag, 1) - recorded).abs().mean() for lag in (-1, 0, 1)]
+    assert min(errors) == errors[1]

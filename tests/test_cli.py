@@ -13,7 +13,7 @@ from sifivits.cli import main
 from sifivits.utils.files import atomic_write
 
 
-@pytest.mark.parametrize("command", [[], ["train"], ["say"], ["prepare"]])
+@pytest.mark.parametrize("command", [[], ["train"], ["say"], ["prepare"], ["eval"]])
 def test_help_does_not_import_torch(command):
     result = run_command(sys.executable, "-X", "importtime", "-m", "sifivits", *command, "--help")
     assert result.returncode == 0
@@ -82,6 +82,7 @@ def test_output_goes_through_links_and_pipes(tmp_path):
         ("say RUN ma -o RUN/G_2.pth/a.wav", "cannot be written"),
         ("say RUN ma -o a.wav --device gpu", "gpu cannot be used"),
         ("say RUN ma -o a.wav --device cuda:99", "cuda:99 cannot be used"),
+        ("eval RUN --filelist absent.txt", "absent.txt: cannot be read"),
         ("train -c RUN/config.yaml", "Add -m run to resume it"),
         ("prepare -c RUN/config.yaml --json .", "Is a directory"),
     ],

@@ -38,7 +38,7 @@ def write(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("recipe", ["demo", "small", "22khz", "44khz"])
+@pytest.mark.parametrize("recipe", ["demo", "cpu", "22khz", "44khz"])
 def test_recipes_load_and_survive_being_written_out(recipe, write):
     config = config_of(recipe, "run.root=runs")
     assert recipe in recipes()
@@ -145,7 +145,7 @@ def test_our_keys_in_a_flat_file_win(write):
 
 
 def test_what_an_override_leaves_idle_in_a_recipe_is_dropped():
-    config = config_of("small", "schedule.name=exponential", "discriminator.period.periods=[]")
+    config = config_of("cpu", "schedule.name=exponential", "discriminator.period.periods=[]")
     assert (config.schedule.steps, config.discriminator.period.channels) == (None, 32)
 
 

@@ -6,7 +6,7 @@ which is not the tracker that made the training targets.
 
 import librosa
 import numpy as np
-from helpers import config_of
+from helpers import config_of, metrics_of
 
 from sifivits import Voice
 from sifivits.data_utils import synthetic
@@ -67,6 +67,9 @@ def test_demo_recovers_durations_and_pitch(tmp_path):
     corpus = synthetic.write_corpus(tmp_path / "corpus").read_text(encoding="utf-8")
     assert not {line.split("|")[2] for line in corpus.splitlines()} & set(TEXTS)
     voice = Voice.load(tmp_path / "demo")
+
+    last = metrics_of(tmp_path / "demo")[-1]
+    assert max(last["pitch_error/-6"], last["pitch_error/+6"]) < 30
 
     for shift in (0, -5, 5):
         frames, cents = errors(

@@ -7,8 +7,10 @@ from sifivits.batch import Excitation, Pitch
 from sifivits.commons import Noise
 from sifivits.losses import least_squares
 from sifivits.models.duration import DurationDiscriminator
-from sifivits.models.encoders import TextEncoder
+from sifivits.models.encoders import EncodedText, TextEncoder
 from sifivits.models.flow import Flow
+from sifivits.models.intonation import IntonationSampler
+from sifivits.models.pitch import PitchPrediction
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.modules.attention import RelativeSelfAttention
 from sifivits.modules.layers import conv, normed
@@ -93,7 +95,7 @@ def test_each_clip_is_vocoded_with_its_own_dilations(scales):
     hop = 256 if scales == "[8, 8, 4]" else 240
     settings = [f"vocoder.upsample_scales={scales}", f"audio.hop_length={hop}"]
     config = config_of(TINY, *settings, "train.segment_frames=8")
-    vocoder = wake(SiFiGAN(config.vocoder, latent_channels=4, speaker_channels=4, signals=1))
+    vocoder = wake(SiFiGAN(config.vocoder, latent_channels=4, speaker_channels=4, signals=2))
     hz = torch.tensor([[100.0], [300.0]]).repeat(1, 6)
     signals, dilations = excitation = make_excitation(Pitch(hz, hz > 0), config, Noise(0))
     latent, speaker = torch.randn(2, 4, 6), torch.randn(2, 4, 1)
@@ -110,7 +112,7 @@ def test_each_clip_is_vocoded_with_its_own_dilations(scales):
 
 def test_duration_discriminator_can_relate_a_duration_to_its_text():
     """Both classes have the same texts and the same durations; only the pairing differs."""
-    judge = DurationDiscriminator(config_of("small"))
+    judge = DurationDiscriminator(config_of("cpu"))
     optimizer = torch.optim.Adam(judge.parameters(), 3e-3)
     kinds, mask = torch.randn(2, 96), torch.ones(8, 1, 10)
     for _ in range(100):
@@ -134,3 +136,21 @@ def test_44khz_recipe_has_the_intended_size():
         ]
     millions = [sum(p.numel() for p in network.parameters()) / 1e6 for network in networks]
     assert millions == pytest.approx([51, 66, 1], rel=0.1, abs=0.5)
+
+
+def test_intonation_draws_the_readings_that_regression_would_average():
+    """One text is read either a little high or a little low, and never in between."""
+    sampler = IntonationSampler(config_of(TINY, "model.pitch_predictor.channels=32").model)
+    optimizer = torch.optim.Adam(sampler.parameters(), 3e-3)
+    mask, speaker = torch.ones(128, 1, 4), torch.zeros(128, 4, 1)
+    text, mean = EncodedText(torch.zeros(128, 8, 4), None, mask), PitchPrediction(0 * mask, mask)
+    for _ in range(400):
+        hz = 200 * (0.15 * torch.randn(128, 1).sign()).exp2().expand(-1, 4)
+        predicted, true, _ = sampler(text, speaker, mean, Pitch(hz, hz > 0), Noise())
+        optimizer.zero_grad()
+        (predicted - true).square().mean().backward()
+        optimizer.step()
+    drawn = sampler.sample(text, speaker, mean, Noise()).octaves.detach()
+    assert float(drawn.abs().median()) == pytest.approx(0.15, abs=0.02)
+    assert 0.3 < (drawn > 0).float().mean() < 0.7
+    assert (drawn.abs() < 0.075).float().mean() < 0.15

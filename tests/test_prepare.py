@@ -119,7 +119,7 @@ def test_no_usable_clip_is_an_error(recordings):
 def test_cache_is_reused_and_never_lies_beside_the_corpus(recordings, monkeypatch):
     before = sorted(recordings.folder.rglob("*"))
     first = recordings.prepare()
-    monkeypatch.setattr(recording, "_analyse", lambda *_: pytest.fail("decoded again"))
+    monkeypatch.setattr(recording, "analyse", lambda *_: pytest.fail("decoded again"))
     assert recordings.prepare() == first
     assert sorted(recordings.folder.rglob("*")) == before
 

@@ -26,7 +26,13 @@ def train_and_keep_weights(rank, plan, meeting):
 
 
 def test_two_ranks_train_validate_and_save_with_equal_weights(project, filelist, tmp_path):
-    plan = project.plan("train.max_steps=5", f"data.val={filelist}", "train.eval_samples=1")
+    plan = project.plan(
+        "train.max_steps=5",
+        f"data.val={filelist}",
+        "train.eval_samples=1",
+        "schedule.waveform_adversarial_start=2",
+        "train.keep_best=mel",
+    )
     torch.multiprocessing.spawn(train_and_keep_weights, (plan, (tmp_path / "meet").as_uri()), 2)
     first, second = (torch.load(plan.folder / f"{rank}.pt", weights_only=True) for rank in (0, 1))
     assert first["seed"] != second["seed"]

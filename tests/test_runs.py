@@ -69,6 +69,41 @@ def test_pruning_keeps_the_newest_by_step(project, keep, steps):
     assert checkpoint_names(project.train(*settings, name="run99")) == set_of(*steps)
 
 
+def test_best_step_is_saved_and_outlasts_pruning_and_resuming(project, monkeypatch, caplog):
+    scores = iter([5, 1, 3, float("nan"), 2, 0.5, 9, 8])
+    monkeypatch.setattr(loop, "meter_speech", lambda *_: {"val/mcd": next(scores)})
+    settings = ["train.keep_best=mcd", "train.eval_interval=1", "train.keep_checkpoints=1"]
+    for last, kept in [(4, (2, 4)), (5, (2, 5)), (7, (6, 7))]:
+        assert checkpoint_names(project.train(*settings, f"train.max_steps={last}")) == set_of(
+            *kept
+        )
+    assert "The best by val/mcd is G_6.pth" in caplog.text
+    run = project.train(*settings, "train.keep_best=mel", "train.max_steps=8")
+    assert checkpoint_names(run) == set_of(8)
+    assert "Step 6 no longer counts as the best" in caplog.text
+
+
+def test_test_sentences_are_checked_first_and_spoken_by_each_speaker(project):
+    with pytest.raises(UserError, match=r"train\.test_sentences: 'xyz'"):
+        project.train("train.test_sentences=[xyz]")
+    run = project.train("train.test_sentences=[ma, ma so. ti lu he]")
+    names = [f"test_{index}_speaker_{speaker}" for index in (0, 1) for speaker in (0, 1)]
+    lengths = [soundfile.info(run / f"eval/step_0000002/{name}.wav").frames for name in names]
+    assert min(lengths[2:]) > 3 * max(lengths[:2])
+    tags = EventAccumulator(str(run)).Reload().Tags()
+    assert tags["audio"] == [f"test_sentences/{name}" for name in names]
+
+
+def test_resuming_across_the_start_of_the_discriminators_is_bit_identical(project):
+    settings = ["schedule.waveform_adversarial_start=2", "schedule.duration_adversarial_start=3"]
+    settings += ["optimizer.muon_learning_rate=null"]
+    unbroken = project.train(*settings, "train.max_steps=4", name="unbroken")
+    project.train(*settings, "train.max_steps=1")
+    assert_same_set(project.train(*settings, "train.max_steps=4"), unbroken, 4)
+    with pytest.raises(UserError, match="muon_learning_rate: None -> "):
+        project.train()
+
+
 def truncate(path):
     path.write_bytes(path.read_bytes()[:1000])
 
@@ -251,7 +286,7 @@ def test_tensorboard_shows_everything(trained):
         *(f"loss/{name}" for name in losses.split()),
         *(f"{side}/{judge}" for side in sides for judge in ("fft_256", "period_3")),
         *(f"grad_norm/{name}" for name in ("G", "D", "DUR")),
-        *("schedule/learning_rate", "throughput/steps_per_second", "val/mel"),
+        *("schedule/learning_rate", "throughput/steps_per_second", "val/mel", "val/mcd"),
     }
     assert set(tags["images"]) == {"mel/0", "alignment/0", "pitch/0"}
     assert set(tags["audio"]) == {

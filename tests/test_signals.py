@@ -5,13 +5,14 @@ import torch
 from helpers import config_of
 
 from sifivits.batch import Pitch
-from sifivits.commons import Noise
+from sifivits.commons import FixedNoise, Noise
 from sifivits.data_utils.f0 import continuous_f0, track_f0
 from sifivits.mel_processing import log_mel, spectrogram, stft_magnitude
+from sifivits.sifigan.envelope import filter_and_sum, log_responses
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.residual import cheaptrick, residual_loss
 
-AUDIO = config_of("small").audio
+AUDIO = config_of("cpu").audio
 RATE, HOP = 16000, 256
 
 
@@ -19,7 +20,9 @@ def excite(hz, *overrides, voiced=None, noise=0.0):
     hz = torch.tensor([hz], dtype=torch.float32)
     pitch = Pitch(hz, hz > 0 if voiced is None else torch.tensor([voiced]))
     source = Noise(noise, torch.Generator().manual_seed(0))
-    return make_excitation(pitch, config_of("small", *overrides), source)
+    return make_excitation(
+        pitch, config_of("cpu", "excitation.signal_types=[sine]", *overrides), source
+    )
 
 
 def harmonic_wave(hz, gain=lambda hz: 1, frames=32):
@@ -42,6 +45,37 @@ def test_sines_hold_five_harmonics_and_none_aliases(hz, expected):
     amplitudes = 2 * np.abs(np.fft.rfft(wave)) / len(wave)
     assert (np.flatnonzero(amplitudes > 0.01) / 2).tolist() == expected
     assert amplitudes.max() == pytest.approx(0.2, rel=1e-3)
+
+
+@pytest.mark.parametrize("hz", [62.5, 250, 1000, 3000])
+def test_pulses_hold_every_harmonic_equally_with_the_power_of_a_sine(hz):
+    wave = excite([hz] * 125, "excitation.signal_types=[pulses]").signals[0, 0].numpy()
+    amplitudes, harmonics = 2 * np.abs(np.fft.rfft(wave)) / len(wave), np.arange(hz, 8000, hz)
+    assert (np.flatnonzero(amplitudes > 1e-3) / 2).tolist() == harmonics.tolist()
+    np.testing.assert_allclose(amplitudes[amplitudes > 1e-3], len(harmonics) ** -0.5, rtol=1e-3)
+
+
+def test_fixed_noise_is_unit_noise_that_differs_between_channels():
+    first, second = FixedNoise().like(torch.empty(1, 2, 50_000))[0].numpy()
+    np.testing.assert_allclose(np.cov(first, second), np.eye(2), atol=0.03)
+
+
+def test_envelope_filter_without_gains_passes_and_sums_its_inputs():
+    waves = torch.randn(2, 3, 5 * HOP)
+    responses = torch.zeros(2, 3, 5, 16) @ log_responses(16, 4 * HOP, RATE)
+    torch.testing.assert_close(filter_and_sum(waves, responses, HOP), waves.sum(1))
+
+
+def test_envelope_filter_is_causal_and_has_the_asked_gains_in_the_asked_frames():
+    gains = torch.linspace(0, 6, 32).sin()
+    responses = (gains @ log_responses(32, 4 * HOP, RATE)) * (torch.arange(16) < 8)[:, None]
+    clicks = torch.zeros(16 * HOP).index_fill(0, torch.tensor([900, 3000]), 1)
+    filtered = filter_and_sum(clicks[None, None], responses[None, None], HOP)[0]
+    assert filtered[:900].abs().max() < 1e-3
+    torch.testing.assert_close(filtered[2000:], clicks[2000:], atol=1e-3, rtol=0)
+    knots_hz = 700 * np.expm1(np.linspace(0, np.log1p(8000 / 700), 32))
+    spectrum = np.abs(np.fft.rfft(filtered[900:2000].numpy(), RATE))
+    np.testing.assert_allclose(np.log(spectrum[knots_hz.round().astype(int)]), gains, atol=0.05)
 
 
 def test_each_signal_type_is_a_channel():
@@ -79,7 +113,7 @@ def test_continuous_f0():
     assert continuous_f0(np.zeros(3, np.float32)).tolist() == [0, 0, 0]
 
 
-@pytest.mark.parametrize("recipe", ["small", "22khz", "44khz"])
+@pytest.mark.parametrize("recipe", ["cpu", "22khz", "44khz"])
 @pytest.mark.parametrize("frames", [1, 2, 37, 100])
 def test_f0_has_one_value_for_each_frame(recipe, frames):
     audio = config_of(recipe).audio

@@ -18,11 +18,14 @@ from sifivits.training.schedule import learning_rate
 from sifivits.training.step import synthesizer_losses, train_step
 
 EVERY_LOSS = ["loss.stft=1", "train.segment_frames=8"]
-VOCODING = {"speakers", "posterior_encoder", "vocoder"}
+VOCODING = {"speakers", "posterior_encoder", "vocoder", "envelope"}
+OPTIMIZERS = pytest.mark.parametrize(
+    "muon", [f"optimizer.muon_learning_rate={x}" for x in ("null", 0.01)]
+)
 REACH = {
     "mel": VOCODING,
     "stft": VOCODING,
-    "residual": VOCODING,
+    "residual": VOCODING - {"envelope"},
     "adversarial": VOCODING,
     "feature_matching": VOCODING,
     "latent_mel": {"speakers", "posterior_encoder", "latent_to_mel"},
@@ -31,6 +34,7 @@ REACH = {
     "duration_adversarial": {"duration_predictor"},
     "pitch": {"pitch_predictor"},
     "voicing": {"pitch_predictor"},
+    "intonation": {"intonation"},
 }
 
 
@@ -123,6 +127,26 @@ def test_every_parameter_gets_a_gradient(project, overrides):
     assert moved(before, weights_of(state)) == {"G", "D", "DUR"}
 
 
+def test_each_discriminator_joins_at_its_own_step(project):
+    starts = ["schedule.waveform_adversarial_start=1", "schedule.duration_adversarial_start=2"]
+    state, batch = project.state_and_batch(*starts)
+    for index, learning in enumerate([{"G"}, {"G", "D"}, {"G", "D", "DUR"}]):
+        state.position, before = Position(index), weights_of(state)
+        metrics = train_step(state, batch)
+        assert moved(before, weights_of(state)) == learning
+        assert ("loss/adversarial" in metrics) == ("D" in learning)
+        assert ("loss/duration_adversarial" in metrics) == ("DUR" in learning)
+
+
+def test_shifted_targets_are_never_shown_as_real(project):
+    state, batch = project.state_and_batch("shifted_targets.share=1")
+    seen = []
+    state.waveform_discriminator.network.register_forward_pre_hook(lambda _, x: seen.append(x[0]))
+    train_step(state, batch)
+    assert torch.equal(seen[0][:3], batch.segment.recorded)
+    assert not torch.equal(seen[0][:3], batch.segment.audio)
+
+
 def test_repeating_the_batch_changes_no_loss(project):
     def twice(part):
         if isinstance(part, torch.Tensor):
@@ -202,7 +226,8 @@ def test_duration_loss_is_least_at_the_mean_duration():
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_step_reads_no_value_back(project, precision, monkeypatch):
+@OPTIMIZERS
+def test_step_reads_no_value_back(project, precision, muon, monkeypatch):
     monkeypatch.setattr(monotonic_alignment, "search", monotonic_alignment.search_on_device)
     reads = []
 
@@ -221,7 +246,7 @@ def test_step_reads_no_value_back(project, precision, monkeypatch):
             return operator(*args, **(kwargs or {}))
 
     state, batch = project.state_and_batch(
-        f"train.precision={precision}", "optimizer.clip_norm=1", "optimizer.clip_value=1"
+        f"train.precision={precision}", "optimizer.clip_norm=1", "optimizer.clip_value=1", muon
     )
     with Watch(), WatchCopies():
         metrics = train_step(state, batch)
@@ -259,8 +284,9 @@ def test_bf16_step_is_close_to_fp32_and_keeps_float32_weights(project):
 
 
 @pytest.mark.parametrize("overflowing", [{"G"}, {"D"}, {"G", "D", "DUR"}])
-def test_fp16_overflow_skips_those_updates_and_halves_the_scale_once(project, overflowing):
-    state, batch = project.state_and_batch("train.precision=fp16", "optimizer.clip_norm=1")
+@OPTIMIZERS
+def test_fp16_overflow_skips_those_updates_and_halves_the_scale_once(project, overflowing, muon):
+    state, batch = project.state_and_batch("train.precision=fp16", "optimizer.clip_norm=1", muon)
     state.scaler = torch.amp.GradScaler("cpu", init_scale=1.0)
     train_step(state, batch)
     before = weights_of(state)
@@ -302,7 +328,8 @@ def test_clipping_acts(project, key, order):
 
 
 def test_weight_decay_and_learning_rate_act(project):
-    state, _ = project.state_and_batch("optimizer.weight_decay=10", "optimizer.learning_rate=0.02")
+    rates = ["optimizer.learning_rate=0.02", "optimizer.muon_learning_rate=null"]
+    state, _ = project.state_and_batch("optimizer.weight_decay=10", *rates)
     table = state.synthesizer.network.speakers.weight
     before = table.detach().clone()
     state.update(state.synthesizer, 0 * table.sum())
@@ -316,4 +343,4 @@ def test_schedules(project):
     cosine = ["schedule.name=cosine", "schedule.steps=100", "schedule.epoch_decay=0.999875"]
     config = project.config("optimizer.learning_rate=1", *cosine)
     rates = [learning_rate(config, Position(step)) for step in (50, 100, 999)]
-    assert rates == pytest.approx([0.525, 0.05, 0.05])
+    assert rates == pytest.approx([0.505, 0.01, 0.01])

@@ -8,17 +8,20 @@ model:
   flow: {couplings: 2, channels: 4, layers: 1}
   duration_predictor: {channels: 4, layers: 1, dropout: 0.1}
   pitch_predictor: {channels: 4, layers: 1}
+  intonation: sampled
+shifted_targets: {share: 0.3}
 vocoder:
   channels: 16
   source_channels: 8
   filter_dilations: [[1]]
+  envelope: {knots: 8, channels: 16}
 discriminator:
   spectral: {fft_sizes: [256], channels: 2, kernel_sizes: [[3, 3], [3, 3]], strides: [[2, 4], [1, 1]]}
   period: {periods: [3], channels: 2, max_channels: 4, strides: [3, 3]}
   duration: {channels: 4, layers: 1, dropout: 0.1}
 loss:
   extra_mel_fft_sizes: [256]
-schedule: {name: exponential, steps: null, warmup_steps: 2, epoch_decay: 0.9}
+schedule: {name: exponential, warmup_steps: 2, epoch_decay: 0.9}
 train:
   batch_size: 3
   segment_frames: 4

@@ -16,6 +16,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         ("train", "Train a voice, or resume its run.", _train, commands.train),
         ("prepare", "Check and cache a corpus without training.", _prepare, commands.prepare),
         ("say", "Speak a text with a trained voice.", _say, commands.say),
+        ("eval", "Measure a voice beside its recordings.", _eval, commands.evaluate),
     ]:
         # No abbreviations: a later flag would change what they mean.
         command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -32,7 +33,7 @@ def _config(parser: argparse.ArgumentParser) -> None:
         "-c",
         "--config",
         required=True,
-        help="a YAML or JSON file, or a recipe: demo, small, 22khz, 44khz",
+        help="a YAML or JSON file, or a recipe: demo, cpu, 22khz, 44khz",
     )
     parser.add_argument(
         "overrides",
@@ -65,4 +66,18 @@ def _say(parser: argparse.ArgumentParser) -> None:
     add("--speed", type=float, default=1.0, metavar="X", help="2 is twice as fast")
     add("--seed", type=int, metavar="N", help="the same seed gives the same audio")
     add("--noise", type=float, metavar="X", help="variation; 0 turns it off (default: 0.667)")
+    add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
+
+
+def _eval(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("voice", type=Path, metavar="VOICE", help="a run folder or a G_*.pth")
+    add("--filelist", type=Path, required=True, metavar="LIST", help="clips not trained on")
+    add("--json", type=Path, metavar="FILE", help="also write every figure here")
+    add("--html", type=Path, metavar="FILE", help="also write a page with audio and plots")
+    add("--format", default="auto", choices=["auto", "vits", "ljspeech"], help="as data.format")
+    add("--speaker", metavar="S", help="who says every row (default: the list's speakers)")
+    add("--recogniser", metavar="MODEL", help="a Hugging Face name, a folder, or none")
+    add("--language", metavar="CODE", help="for the recogniser (default: the voice's)")
+    add("--seed", type=int, default=0, metavar="N", help="of the voice's noise (default: 0)")
     add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")

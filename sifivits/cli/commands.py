@@ -37,8 +37,7 @@ def prepare(arguments: Namespace) -> None:
         log.info("%s", note)
     report = prepare(config).report()
     if arguments.json:
-        with atomic_write(arguments.json) as file:
-            file.write(json.dumps(report, indent=2, ensure_ascii=False).encode() + b"\n")
+        _write_json(arguments.json, report)
 
 
 def say(arguments: Namespace) -> None:
@@ -63,3 +62,35 @@ def say(arguments: Namespace) -> None:
     )
     speech.save(arguments.output)
     log.info("Wrote %s (%.1f s).", arguments.output, speech.seconds)
+
+
+def evaluate(arguments: Namespace) -> None:
+    from sifivits.evaluation import figures, page, report
+    from sifivits.utils.terminal import print_table
+
+    result = report.evaluate(
+        arguments.voice,
+        arguments.filelist,
+        list_format=arguments.format,
+        speaker=arguments.speaker,
+        recogniser_name=arguments.recogniser,
+        language=arguments.language,
+        seed=arguments.seed,
+        device=arguments.device,
+    )
+    for title, sides in result.sections.items():
+        print(f"\n{title}")
+        for rows in figures.tables(sides):
+            print_table(rows)
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    if arguments.json:
+        _write_json(arguments.json, result.as_json())
+    if arguments.html:
+        with atomic_write(arguments.html) as file:
+            file.write(page.render_page(result).encode())
+
+
+def _write_json(path: Path, content: object) -> None:
+    with atomic_write(path) as file:
+        file.write(json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n")

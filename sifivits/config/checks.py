@@ -126,6 +126,8 @@ def _needless_or_missing(config: Config) -> Iterator[str]:
     for key, condition in idle_settings(config).items():
         default = "null" if DEFAULTS[key] is None else DEFAULTS[key]
         yield f"{key} does nothing unless {condition}. Remove it, or set it to {default}."
+    if (best := config.train.keep_best) and not getattr(config.loss, best, True):
+        yield f"train.keep_best is {best}, but loss.{best} is 0. Choose another."
     if config.schedule.name == "cosine" and config.schedule.steps is None:
         yield "schedule.name is cosine, which needs a length. Set schedule.steps."
 
@@ -133,9 +135,17 @@ def _needless_or_missing(config: Config) -> Iterator[str]:
 def idle_settings(config: Config) -> dict[str, str]:
     """The settings that are not at their default but do nothing, with what each needs."""
     cosine, judges = config.schedule.name == "cosine", config.discriminator
-    sines = {"sine", "sines"} & set(config.excitation.signal_types)
+    sampled = config.model.intonation == "sampled"
+    sines = {"sine", "sines", "pulses"} & set(config.excitation.signal_types)
     sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
-    spectral_keys = ("hop_lengths", "win_lengths", "channels", "kernel_sizes", "strides")
+    spectral_keys = (
+        "hop_lengths",
+        "win_lengths",
+        "magnitude",
+        "channels",
+        "kernel_sizes",
+        "strides",
+    )
     period_keys = ("channels", "max_channels", "strides", "kernel_sizes")
     bases = ("discriminator", "duration_discriminator")
     rules: list[tuple[str, tuple[str, ...], object, str]] = [
@@ -153,6 +163,9 @@ def idle_settings(config: Config) -> dict[str, str]:
         ("discriminator.spectral", spectral_keys, judges.spectral.fft_sizes, "it has fft_sizes"),
         ("discriminator.period", period_keys, judges.period.periods, "it has periods"),
         ("loss", ("extra_mel_fft_sizes",), config.loss.mel, "loss.mel is above 0"),
+        ("loss", ("intonation",), sampled, "model.intonation is sampled"),
+        ("shifted_targets", ("semitones",), config.shifted_targets.share, "its share is above 0"),
+        ("vocoder.envelope", ("channels",), config.vocoder.envelope.knots, "it has knots"),
         ("finetune", bases, config.finetune.base, "finetune.base is set"),
     ]
     settings = settings_of(config)

@@ -32,8 +32,9 @@ Some = Annotated[tuple[Item, ...], Field(min_length=1)]
 Kernel = Annotated[PositiveInt, AfterValidator(_odd)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 FftSize = Annotated[int, Field(ge=32, multiple_of=8)]
+Semitones = Annotated[float, Field(ge=-24, le=24)]
 Location = Annotated[str, Field(min_length=1)]
-SignalType = Literal["sine", "sines", "noise", "uv"]
+SignalType = Literal["sine", "sines", "pulses", "noise", "uv"]
 F0Kind = Literal["raw", "continuous"]
 ListFormat = Literal["auto", "vits", "ljspeech"]
 
@@ -174,6 +175,8 @@ class ModelConfig(Section):
     flow: FlowConfig = FlowConfig()
     duration_predictor: PredictorConfig = PredictorConfig()
     pitch_predictor: PredictorConfig = PredictorConfig()
+    intonation: Literal["regressed", "sampled"] = "regressed"
+    """`regressed` gives the likeliest pitch, which is flat. `sampled` adds a drawn contour."""
 
 
 class AlignmentConfig(Section):
@@ -187,7 +190,7 @@ class AlignmentConfig(Section):
 
 class ExcitationConfig(Section):
     signal_types: Some[SignalType] = ("sine",)
-    """One channel each: `sine`, `sines` (five harmonics), `noise`, `uv` (1 where voiced)."""
+    """One channel each: `sine`, `sines` (5 harmonics), `pulses` (all), `noise`, `uv` (voicing)."""
     sine_f0: F0Kind = "raw"
     """The sines' F0: `raw` is silent where unvoiced, `continuous` is interpolated across."""
     sine_amplitude: PositiveFloat = 1.0
@@ -202,6 +205,13 @@ class ExcitationConfig(Section):
     """Count a pitch period in samples of the `full` rate, or of each `stage`'s own."""
     dense_factors: Some[PositiveFloat] = (1.0, 4.0, 8.0)
     """Taps per pitch period, one for each vocoder stage."""
+
+
+class EnvelopeConfig(Section):
+    knots: NonNegativeInt = 0
+    """Mel-spaced gains of the output filters, which the latent sets for each frame. 0 is none."""
+    channels: PositiveInt = 256
+    """Width of the network that sets them."""
 
 
 class VocoderConfig(Section):
@@ -219,6 +229,14 @@ class VocoderConfig(Section):
     """Kernel of each branch of a filter stage."""
     filter_dilations: Some[Some[PositiveInt]] = ((1, 2), (2, 6), (3, 12))
     """Dilations, one list for each branch."""
+    envelope: EnvelopeConfig = EnvelopeConfig()
+
+
+class ShiftedTargetsConfig(Section):
+    share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Share of segments whose target is resynthesised at another pitch, to teach pitch control."""
+    semitones: tuple[Semitones, Semitones] = (-12.0, 12.0)
+    """The range from which their shifts are drawn."""
 
 
 class SpectralDiscriminatorConfig(Section):
@@ -228,6 +246,8 @@ class SpectralDiscriminatorConfig(Section):
     """Their hops. The default is a quarter of each FFT size."""
     win_lengths: tuple[PositiveInt, ...] | None = None
     """Their windows. The default is each FFT size."""
+    magnitude: Literal["linear", "log"] = "linear"
+    """What they read. `linear` shows mostly the loud, low bands, and `log` all of them."""
     channels: PositiveInt = 32
     """Width."""
     kernel_sizes: Some[tuple[PositiveInt, PositiveInt]] = (*[(3, 9)] * 4, (3, 3), (3, 3))
@@ -285,11 +305,15 @@ class LossConfig(Section):
     """Weight of the L1 distance of log F0, in octaves."""
     voicing: NonNegativeFloat = 1.0
     """Weight of the cross-entropy of voicing."""
+    intonation: NonNegativeFloat = 1.0
+    """Weight of the flow-matching loss of a `sampled` intonation."""
 
 
 class OptimizerConfig(Section):
     learning_rate: PositiveFloat = 2e-4
     """Peak learning rate of the three AdamW optimisers."""
+    muon_learning_rate: PositiveFloat | None = None
+    """If set, Muon and not AdamW trains the synthesizer's weight matrices, at this peak rate."""
     betas: tuple[Fraction, Fraction] = (0.8, 0.99)
     """Decay rates of the two moments."""
     eps: PositiveFloat = 1e-9
@@ -313,6 +337,10 @@ class ScheduleConfig(Section):
     """For `cosine`: the step at which it reaches its floor, and stays there."""
     floor: Fraction = 0.05
     """For `cosine`: that floor, as a share of the peak."""
+    waveform_adversarial_start: NonNegativeInt = 0
+    """Steps that the vocoder takes on reconstruction losses alone, before its discriminator."""
+    duration_adversarial_start: NonNegativeInt = 0
+    """Steps that the duration predictor takes on regression alone, before its discriminator."""
 
 
 class TrainConfig(Section):
@@ -346,6 +374,10 @@ class TrainConfig(Section):
     """Steps between checkpoints."""
     keep_checkpoints: NonNegativeInt = 3
     """How many of the newest checkpoint sets are kept. 0 keeps them all."""
+    keep_best: Literal["mel", "mcd", "kl", "duration", "pitch"] | None = None
+    """Also save and keep the step with the lowest `val/mel`, `mcd`, `kl`, `duration` or `pitch`."""
+    test_sentences: tuple[str, ...] = ()
+    """Texts to speak at each validation, by each of the first four speakers."""
 
     @property
     def frame_budget(self) -> int:
@@ -369,6 +401,7 @@ class Config(Section):
     alignment: AlignmentConfig = AlignmentConfig()
     excitation: ExcitationConfig = ExcitationConfig()
     vocoder: VocoderConfig = VocoderConfig()
+    shifted_targets: ShiftedTargetsConfig = ShiftedTargetsConfig()
     discriminator: DiscriminatorConfig = DiscriminatorConfig()
     loss: LossConfig = LossConfig()
     optimizer: OptimizerConfig = OptimizerConfig()

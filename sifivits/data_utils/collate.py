@@ -7,8 +7,9 @@ from torch import Tensor
 
 from sifivits.batch import Batch, Pitch, Segment
 from sifivits.commons import Noise, slice_segments
-from sifivits.config.schema import Config
+from sifivits.config.schema import Config, ShiftedTargetsConfig
 from sifivits.data_utils.dataset import Example
+from sifivits.data_utils.pitch_shift import shifted_segment
 from sifivits.sifigan.excitation import make_excitation
 
 # Convolution libraries plan a kernel for every new shape, so fewer shapes train faster.
@@ -34,6 +35,16 @@ def collate(
     choices = (lengths - size).clamp(min=0) + 1
     starts = (torch.rand(len(examples), generator=generator, dtype=torch.float64) * choices).long()
     segment_pitch = Pitch(*(slice_segments(part[:, None], starts, size)[:, 0] for part in pitch))
+    recorded = slice_segments(audio[:, None], starts * hop, size * hop)[:, 0]
+    target = recorded.clone()
+    if config.shifted_targets.share and not whole:
+        for row, factor in _draw_shifts(len(examples), config.shifted_targets, generator).items():
+            wave, f0 = audio[row].numpy(), pitch.raw[row].numpy()
+            shifted = shifted_segment(
+                wave, f0, config.audio, start=int(starts[row]), frames=size, factor=factor
+            )
+            target[row] = torch.from_numpy(shifted)
+            segment_pitch.hz[row] *= factor
     symbols = [example.symbols for example in examples]
     return Batch(
         symbols=_padded(symbols, _round_up(max(map(len, symbols)), multiple)),
@@ -44,11 +55,24 @@ def collate(
         pitch=pitch,
         segment=Segment(
             starts=starts,
-            audio=slice_segments(audio[:, None], starts * hop, size * hop)[:, 0],
+            recorded=recorded,
+            audio=target,
             f0=segment_pitch.raw,
             excitation=make_excitation(segment_pitch, config, Noise(generator=generator)),
         ),
     )
+
+
+def _draw_shifts(
+    clips: int, config: ShiftedTargetsConfig, generator: torch.Generator
+) -> dict[int, float]:
+    """The F0 factor of each clip that gets one."""
+    low, high = config.semitones
+    return {
+        row: 2 ** ((low + place * (high - low)) / 12)
+        for row, (chance, place) in enumerate(torch.rand(clips, 2, generator=generator).tolist())
+        if chance < config.share
+    }
 
 
 def _padded(rows: Sequence[Tensor], length: int) -> Tensor:

@@ -38,23 +38,13 @@ class Corpus:
     def symbols(self) -> SymbolTable:
         return SymbolTable.covering(clip.symbols for clip in self.train)
 
-    def fingerprint(self) -> str:
-        """Changes with anything that training sees, but not with where the files lie."""
-        digest = hashlib.sha256()
-        for clip in self.train:
-            digest.update(repr((clip.entry.name, clip.row.speaker, clip.symbols)).encode())
-        return digest.hexdigest()
-
     def report(self) -> dict[str, Any]:
         """What `sifivits prepare --json` writes."""
         return {
             "kept": len(self.clips),
             "seconds": sum(clip.seconds for clip in self.clips),
             "speakers": self.speakers,
-            "skipped": [
-                {"list": str(row.filelist), "line": row.line, "path": row.path, "reason": reason}
-                for row, reason in self.skipped
-            ],
+            "skipped": [skip.as_json() for skip in self.skipped],
         }
 
     def summary(self) -> str:
@@ -66,3 +56,11 @@ class Corpus:
             f"{len(self.skipped):,} skipped. Speakers: {len(self.speakers)}. "
             f"Symbols: {len(self.symbols)} ({self.config.data.frontend})."
         )
+
+
+def fingerprint(clips: list[Clip]) -> str:
+    """Changes with anything that the networks see, but not with where the files lie."""
+    digest = hashlib.sha256()
+    for clip in clips:
+        digest.update(repr((clip.entry.name, clip.row.speaker, clip.symbols)).encode())
+    return digest.hexdigest()

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_SPEAKER = "default"
 AUDIO_FOLDERS = ("", "wavs", "wav")
+NOT_FOUND = "is not beside the list, in its wavs/, or in the working directory"
 AUDIO_EXTENSIONS = ("", ".wav", ".flac", ".WAV", ".FLAC")
 
 PLAIN, SPEAKERS, LJSPEECH = ("path", "text"), ("path", "speaker", "text"), ("path", "raw", "text")
@@ -45,6 +46,15 @@ class Row:
 class Skipped(NamedTuple):
     row: Row
     reason: str  # reads on from the path: "is silent"
+
+    def as_json(self) -> dict[str, str | int]:
+        row = self.row
+        return {
+            "list": str(row.filelist),
+            "line": row.line,
+            "path": row.path,
+            "reason": self.reason,
+        }
 
 
 class Filelist(NamedTuple):

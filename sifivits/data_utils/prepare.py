@@ -11,7 +11,7 @@ import platformdirs
 from sifivits.config.schema import BUILT_IN_CORPUS, Config
 from sifivits.data_utils import synthetic
 from sifivits.data_utils.corpus import Clip, Corpus
-from sifivits.data_utils.filelist import Row, Skipped, find_audio, read_filelist
+from sifivits.data_utils.filelist import NOT_FOUND, Row, Skipped, find_audio, read_filelist
 from sifivits.data_utils.recording import UnusableAudioError, cached_recording
 from sifivits.text.frontends import guess_phoneme_style, make_frontend
 from sifivits.text.symbols import encoded_length
@@ -111,7 +111,7 @@ def _prepare_row(config: Config, cache: Path, row: Row, symbols: tuple[str, ...]
     if not symbols:
         return Skipped(row, "has a text that gives no symbols")
     if (path := find_audio(row)) is None:
-        return Skipped(row, "is not beside the list, in its wavs/, or in the working directory")
+        return Skipped(row, NOT_FOUND)
     try:
         entry, recording = cached_recording(path, config, cache)
     except UnusableAudioError as error:

@@ -49,7 +49,7 @@ def cached_recording(path: Path, config: Config, cache: Path) -> tuple[Path, Rec
         else:
             _check_length(recording.seconds, config)
             return entry, recording
-    recording = _analyse(path, config)
+    recording = analyse(path, config)
     # 16 bits halve the cache, and their noise lies below the spectrogram's floor.
     samples = np.round(recording.wave * FULL_SCALE).astype(np.int16)
     with atomic_write(entry) as file:
@@ -72,7 +72,7 @@ def _entry_for(path: Path, audio: AudioConfig, cache: Path) -> Path:
     return cache / "clips" / key[:2] / f"{key}.npz"
 
 
-def _analyse(path: Path, config: Config) -> Recording:
+def analyse(path: Path, config: Config) -> Recording:
     audio = config.audio
     try:
         with soundfile.SoundFile(path) as file:

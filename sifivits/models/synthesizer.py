@@ -1,13 +1,15 @@
 """The whole generator: VITS2 up to the latent, and SiFi-GAN from there to audio."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from sifivits.batch import Batch
+from sifivits.batch import Batch, Excitation, Pitch
 from sifivits.commons import (
+    FixedNoise,
     Gaussian,
     Noise,
     round_durations,
@@ -20,10 +22,12 @@ from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, sp
 from sifivits.models.duration import DurationPredictor
 from sifivits.models.encoders import EncodedText, PosteriorEncoder, TextEncoder
 from sifivits.models.flow import Flow
+from sifivits.models.intonation import IntonationSampler, Velocities
 from sifivits.models.pitch import PitchPrediction, PitchPredictor
 from sifivits.modules import monotonic_alignment
 from sifivits.modules.layers import conv
 from sifivits.modules.monotonic_alignment import NO_AIDS, Aids
+from sifivits.sifigan.envelope import EnvelopeFilter
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.generator import SiFiGAN, Vocoded
 
@@ -43,6 +47,7 @@ class Reconstruction:
     durations: Tensor  # [B, symbols], found by alignment search
     predicted_log_durations: Tensor  # [B, 1, symbols]
     predicted_pitch: PitchPrediction
+    intonation: Velocities | None
     segment: Vocoded
 
 
@@ -51,6 +56,13 @@ class Utterance(NamedTuple):
 
     audio: Tensor  # [samples]
     durations: Tensor  # [symbols]
+    f0: Tensor  # [frames], 0 where unvoiced
+
+
+class Spoken(NamedTuple):
+    """Utterances joined, on the CPU."""
+
+    audio: Tensor  # [samples]
     f0: Tensor  # [frames], 0 where unvoiced
 
 
@@ -72,6 +84,8 @@ class Synthesizer(nn.Module):
             speaker_channels=model.speaker_channels,
             signals=len(config.excitation.signal_types),
         )
+        self.envelope = EnvelopeFilter(config) if config.vocoder.envelope.knots else None
+        self.intonation = IntonationSampler(model) if model.intonation == "sampled" else None
 
     def forward(self, batch: Batch, noise: Noise, aids: Aids = NO_AIDS) -> Reconstruction:
         """Encode and align whole clips, and vocode a segment of each."""
@@ -99,6 +113,10 @@ class Synthesizer(nn.Module):
         )
         expanded = text.expand(symbol_of_frame(durations, frames), mask)
 
+        predicted_pitch, intonation = self.pitch_predictor(expanded.hidden, mask, speaker), None
+        if self.intonation is not None:
+            intonation = self.intonation(expanded, speaker, predicted_pitch, batch.pitch, noise)
+
         segment = slice_segments(latent, batch.segment.starts, batch.segment.f0.shape[1])
         return Reconstruction(
             text=text,
@@ -111,8 +129,49 @@ class Synthesizer(nn.Module):
             predicted_log_durations=self.duration_predictor(
                 text.hidden, symbol_mask, speaker, noise
             ),
-            predicted_pitch=self.pitch_predictor(expanded.hidden, mask, speaker),
-            segment=self.vocoder(segment, batch.segment.excitation, speaker),
+            predicted_pitch=predicted_pitch,
+            intonation=intonation,
+            segment=self.vocode(segment, batch.segment.excitation, speaker),
+        )
+
+    def vocode(self, latent: Tensor, excitation: Excitation, speaker: Tensor) -> Vocoded:
+        vocoded = self.vocoder(latent, excitation, speaker)
+        if self.envelope is None:
+            return vocoded
+        waves = torch.cat([vocoded.audio[:, None], excitation.signals], dim=1)
+        return vocoded._replace(audio=self.envelope(waves, latent, speaker))
+
+    @torch.no_grad()
+    def reconstruct(self, wave: Tensor, pitch: Pitch, speaker_id: int, noise: Noise) -> Tensor:
+        """One recording [1, samples] through the posterior and the vocoder, without its text."""
+        speaker = self.speakers.weight[speaker_id][None, :, None]
+        lengths = torch.tensor([pitch.hz.shape[1]], device=wave.device)
+        magnitude = spectrogram(wave, self.config.audio, lengths)
+        posterior = self.posterior_encoder(magnitude, torch.ones_like(magnitude[:, :1]), speaker)
+        excitation = make_excitation(pitch, self.config, noise)
+        return self.vocode(posterior.sample(noise), excitation, speaker).audio.clamp(-1, 1)
+
+    def say(
+        self,
+        pieces: Sequence[Sequence[int]],
+        speaker_id: int,
+        noise: Noise,
+        *,
+        semitones: float = 0.0,
+        speed: float = 1.0,
+    ) -> Spoken:
+        """Speak the ids of several sentences, one after the other."""
+        device = self.speakers.weight.device
+        speaker = torch.tensor([speaker_id], device=device)
+        utterances = [
+            self.speak(
+                torch.tensor([ids], device=device), speaker, noise, semitones=semitones, speed=speed
+            )
+            for ids in pieces
+        ]
+        return Spoken(
+            audio=torch.cat([utterance.audio for utterance in utterances]).cpu(),
+            f0=torch.cat([utterance.f0 for utterance in utterances]).cpu(),
         )
 
     @torch.no_grad()
@@ -135,11 +194,18 @@ class Synthesizer(nn.Module):
         frames = max(int(durations.sum()), 1)
         mask = text.mask.new_ones(1, 1, frames)
         expanded = text.expand(symbol_of_frame(durations, frames), mask)
-        pitch = self.pitch_predictor(expanded.hidden, mask, speaker).pitch(semitones)
-        latent = self.flow.inverse(expanded.prior.sample(noise), mask, speaker, pitch)
+        prediction = self.pitch_predictor(expanded.hidden, mask, speaker)
+        if self.intonation is not None:
+            # At full strength by default: less would flatten it again.
+            variation = noise._replace(scale=noise.scale / SPEAKING_NOISE)
+            prediction = self.intonation.sample(expanded, speaker, prediction, variation)
+        pitch = prediction.pitch(semitones)
+        # Shifted targets pair the latent of the speaker's own pitch with any excitation.
+        own_pitch = prediction.pitch() if self.config.shifted_targets.share else pitch
+        latent = self.flow.inverse(expanded.prior.sample(noise), mask, speaker, own_pitch)
 
-        # The vocoder knows the excitation's noise at one level only, so it is on or off.
-        hiss = noise._replace(scale=float(noise.scale > 0))
+        # The vocoder knows its hiss at one level only, and makes no fricative without it.
+        hiss = Noise(generator=noise.generator) if noise.scale else FixedNoise()
         excitation = make_excitation(pitch, self.config, hiss)
-        audio = self.vocoder(latent, excitation, speaker).audio
-        return Utterance(audio[0], durations[0], pitch.raw[0])
+        audio = self.vocode(latent, excitation, speaker).audio
+        return Utterance(audio[0].clamp(-1, 1), durations[0], pitch.raw[0])

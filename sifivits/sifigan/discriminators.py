@@ -11,7 +11,9 @@ from sifivits.config.schema import (
     PeriodDiscriminatorConfig,
     SpectralDiscriminatorConfig,
 )
-from sifivits.mel_processing import stft_magnitude
+from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, stft_magnitude
+
+LOG_FLOOR = 1e-2  # keeps the spectrum's random nulls from ruling the gradient
 
 
 class Judgement(NamedTuple):
@@ -43,6 +45,7 @@ class SpectralDiscriminator(nn.Module):
     ) -> None:
         super().__init__()
         self.fft_size, self.hop, self.window = fft_size, hop, window
+        self.reads_log = config.magnitude == "log"
         widths = [1, *[config.channels] * (len(config.kernel_sizes) - 1), 1]
         self.layers = nn.ModuleList(
             weight_norm(nn.Conv2d(widths[index], widths[index + 1], kernel, config.strides[index]))
@@ -51,6 +54,10 @@ class SpectralDiscriminator(nn.Module):
 
     def forward(self, wave: Tensor) -> Judgement:
         magnitude = stft_magnitude(wave, fft_size=self.fft_size, hop=self.hop, window=self.window)
+        if self.reads_log:
+            magnitude = (
+                (magnitude + LOG_FLOOR).log() - LOG_MAGNITUDE_MEAN
+            ) / LOG_MAGNITUDE_SPREAD - 1
         return _judge(self.layers, magnitude.transpose(1, 2)[:, None], slope=0.2)
 
 

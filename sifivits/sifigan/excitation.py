@@ -13,30 +13,44 @@ HARMONICS = 5  # in the `sines` signal
 
 
 def make_excitation(pitch: Pitch, config: Config, noise: Noise) -> Excitation:
-    signals = [_signal(kind, pitch, config, noise) for kind in config.excitation.signal_types]
+    kinds, (clips, frames) = config.excitation.signal_types, pitch.hz.shape
+    hisses = noise.like(pitch.hz.new_empty(clips, len(kinds), frames * config.audio.hop_length))
+    signals = [_signal(kind, pitch, config, hisses[:, index]) for index, kind in enumerate(kinds)]
     f0 = pitch.hz if config.excitation.dilation_f0 == "continuous" else pitch.raw
     return Excitation(torch.stack(signals, dim=1), _dilation_factors(f0, config))
 
 
-def _signal(kind: SignalType, pitch: Pitch, config: Config, noise: Noise) -> Tensor:
-    """[B, samples]."""
+def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor) -> Tensor:
+    """[B, samples], like the `hiss`."""
     settings, audio = config.excitation, config.audio
-    if kind in ("uv", "noise"):
-        voiced = pitch.voiced.float().repeat_interleave(audio.hop_length, dim=1)
-        return voiced if kind == "uv" else noise.like(voiced)
+    if kind == "noise":
+        return hiss
+    if kind == "uv":
+        return pitch.voiced.float().repeat_interleave(audio.hop_length, dim=1)
 
     f0 = pitch.hz if settings.sine_f0 == "continuous" else pitch.raw
     # float64: float32 phase drifts audibly within seconds.
     cycles_per_sample = (f0.double() / audio.sample_rate).repeat_interleave(audio.hop_length, dim=1)
     phase = (2 * math.pi * cycles_per_sample.cumsum(1).frac()).float()
-    harmonics = range(1, HARMONICS + 1 if kind == "sines" else 2)
-    # A harmonic above half the sample rate would alias.
-    waves = [(k * phase).sin() * (cycles_per_sample < 0.5 / k) for k in harmonics]
-    tone = torch.stack(waves).mean(0) * settings.sine_amplitude
-    hiss = noise.like(tone)
+    if kind == "pulses":
+        tone = _pulses(phase, cycles_per_sample) * settings.sine_amplitude
+    else:
+        harmonics = range(1, HARMONICS + 1 if kind == "sines" else 2)
+        # A harmonic above half the sample rate would alias.
+        waves = [(k * phase).sin() * (cycles_per_sample < 0.5 / k) for k in harmonics]
+        tone = torch.stack(waves).mean(0) * settings.sine_amplitude
     return torch.where(
         cycles_per_sample > 0, tone + settings.voiced_noise * hiss, settings.unvoiced_noise * hiss
     )
+
+
+def _pulses(phase: Tensor, cycles_per_sample: Tensor) -> Tensor:
+    """Equal cosines at every harmonic below half the sample rate, with the power of one sine."""
+    count = ((0.5 / cycles_per_sample.clamp(min=1e-4)).ceil() - 1).float()
+    turns = torch.where(phase > math.pi, phase - 2 * math.pi, phase) / (2 * math.pi)
+    # Dirichlet's closed form of the sum, in sincs since those are exact at the pulse's peak.
+    total = (count + 0.5) * ((2 * count + 1) * turns).sinc() / turns.sinc() - 0.5
+    return total / count.clamp(min=1).sqrt()
 
 
 def _dilation_factors(f0: Tensor, config: Config) -> tuple[Tensor, ...]:

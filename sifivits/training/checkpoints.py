@@ -18,18 +18,20 @@ from sifivits.checkpoint_files import (
     saved_steps,
 )
 from sifivits.data_utils.sampler import Position
+from sifivits.training.best import Best
 from sifivits.training.state import State
 from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
-def save_set(state: State, folder: Path, voice: dict[str, Any]) -> None:
+def save_set(state: State, folder: Path, voice: dict[str, Any], best: Best | None = None) -> None:
     """Write all three files under other names, and only then rename them. `voice` goes into G."""
     state.require_healthy()
     step, epoch, batch = state.position
     shared = {"format_version": FORMAT_VERSION, "step": step, "iteration": epoch}
-    extras = {"G": voice | {"batches_done": batch, "scaler": state.scaler.state_dict()}}
+    progress = {"batches_done": batch, "scaler": state.scaler.state_dict()}
+    extras = {"G": voice | progress | {"best": best._asdict() if best else None}}
     try:
         for name, learner in state.learners.items():
             with _partial(folder, name, step).open("wb") as file:
@@ -46,7 +48,7 @@ def save_set(state: State, folder: Path, voice: dict[str, Any]) -> None:
         ) from error
     _commit(folder, step)
     keep = state.config.train.keep_checkpoints
-    for old in saved_steps(folder)[keep:] if keep else []:
+    for old in set(saved_steps(folder)[keep:] if keep else []) - {best.step if best else None}:
         for name in NETWORKS:
             checkpoint_path(folder, name, old).unlink(missing_ok=True)
 

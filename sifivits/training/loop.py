@@ -9,9 +9,12 @@ from statistics import fmean
 import torch
 
 from sifivits.batch import Batch
+from sifivits.data_utils.corpus import fingerprint
 from sifivits.data_utils.loader import Batches, load_batches
 from sifivits.data_utils.sampler import BucketSampler, Position
 from sifivits.training import checkpoints, finetune, schedule
+from sifivits.training.best import Best, beats
+from sifivits.training.listening import meter_speech, speak_test_sentences
 from sifivits.training.plan import Plan
 from sifivits.training.progress import Display, Pace
 from sifivits.training.reporting import Records
@@ -74,7 +77,7 @@ class Loop:
         self.display = Display(first=start.step, last=last, max_minutes=train.max_minutes)
         self.pace = Pace(self.config, self.world.device)
         self.records: Records | None = None
-        self.saved_step = start.step
+        self.saved_step, self.best = start.step, plan.best
 
     def run(self) -> str:
         """Returns what stopped the run."""
@@ -116,7 +119,7 @@ class Loop:
         if last or validating or step % train.log_interval == 0:
             with self.saving_on_failure():
                 self.report(metrics, validating=validating)
-        if saving:
+        if saving or (self.best and self.best.step == step):
             self.save()
         if saving or validating:
             self.world.wait_for_all()  # here, since NCCL would not wait as long for a slow disk
@@ -136,7 +139,7 @@ class Loop:
         values = torch.stack([value.float() for value in metrics.values()]).tolist()
         means = map(fmean, zip(*self.world.gather(values), strict=True))
         row = {"epoch": epoch, **dict(zip(metrics, means, strict=True))}
-        if not all(map(math.isfinite, row.values())):
+        if validating or not all(map(math.isfinite, row.values())):
             state.require_healthy()
         row |= self.pace.read(self.world.size)
         row["schedule/learning_rate"] = state.synthesizer.optimizer.param_groups[0]["lr"]
@@ -144,12 +147,25 @@ class Loop:
         row |= {"schedule/alignment_noise": aids.noise, "schedule/alignment_guide": aids.guide}
         if state.scaler.is_enabled():
             row["schedule/loss_scale"] = state.scaler.get_scale()
-        with self.pace.paused(), _explaining_memory(VALIDATION_MEMORY):
-            figures, samples = validate(state, self.plan.val) if validating else ({}, [])
-            if self.records is not None:
-                self.records.add_metrics(step, row | figures)
-                self.records.add_samples(step, samples)
-                self.display.print(step, row | figures)
+        if validating:
+            with self.pace.paused(), _explaining_memory(VALIDATION_MEMORY):
+                row |= self.validate()
+        if self.records is not None:
+            self.records.add_metrics(step, row)
+            self.display.print(step, row)
+
+    def validate(self) -> dict[str, float]:
+        step, synthesizer = self.state.position.step, self.state.synthesizer.network
+        figures, samples = validate(self.state, self.plan.val)
+        if self.records is None:
+            return figures
+        figures |= meter_speech(synthesizer, self.plan.val)
+        self.records.add_samples(step, samples, speak_test_sentences(synthesizer, self.plan))
+        if metric := self.config.train.keep_best:
+            value = figures.get(f"val/{metric}", math.nan)
+            if beats(value, self.best):
+                self.best = Best(step, value, metric, fingerprint(self.plan.val.clips))
+        return figures
 
     def save(self) -> None:
         if not self.world.is_main:
@@ -158,12 +174,15 @@ class Loop:
             "config": self.config.model_dump(mode="json"),
             "symbols": list(self.plan.symbols.symbols),
             "speakers": self.plan.speakers,
-            "corpus": self.plan.fingerprint,
+            "corpus": fingerprint(self.plan.train.clips),
         }
         with self.pace.paused():
-            checkpoints.save_set(self.state, self.plan.folder, voice)
+            checkpoints.save_set(self.state, self.plan.folder, voice, self.best)
         self.saved_step = self.state.position.step
-        log.info("Saved step %d.", self.saved_step)
+        best = (
+            f" The best by val/{self.best.metric} is G_{self.best.step}.pth." if self.best else ""
+        )
+        log.info("Saved step %d.%s", self.saved_step, best)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from sifivits import losses
 from sifivits.batch import Batch
+from sifivits.commons import masked_mean
 from sifivits.config.schema import Config
 from sifivits.mel_processing import to_log_mel
 from sifivits.models.pitch import to_octaves
@@ -43,6 +44,9 @@ def supervised_losses(batch: Batch, output: Reconstruction, config: Config) -> d
         ),
         "voicing": losses.voicing_loss(voiced=voiced, logit=prediction.voicing_logit, mask=mask),
     }
+    if output.intonation is not None:
+        predicted, true, weight = output.intonation
+        named["intonation"] = masked_mean((predicted - true).square(), weight)
     if config.loss.stft:
         named["stft"] = losses.stft_loss(real=real, fake=fake, fft_size=audio.fft_size)
     return named

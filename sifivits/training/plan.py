@@ -9,11 +9,14 @@ import yaml
 from sifivits.checkpoint_files import Checkpoint, read_generator
 from sifivits.config.keys import differences
 from sifivits.config.schema import Config
-from sifivits.data_utils.corpus import Clip, Corpus
+from sifivits.data_utils.corpus import Clip, Corpus, fingerprint
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.prepare import prepare
+from sifivits.text.frontends import make_frontend
+from sifivits.text.reading import UnspeakableError, read_in_pieces
 from sifivits.text.symbols import SymbolTable
 from sifivits.training import checkpoints, finetune
+from sifivits.training.best import Best, still_comparable
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.files import atomic_write
 
@@ -32,7 +35,8 @@ class Plan:
     val: ClipDataset
     symbols: SymbolTable
     speakers: list[str]
-    fingerprint: str
+    test_sentences: list[list[list[int]]]  # the ids of each one's pieces
+    best: Best | None
     resume_step: int | None
     base_files: dict[str, Path]  # by network, for a new run that fine-tunes
 
@@ -43,7 +47,12 @@ def make_plan(config: Config, folder: Path) -> Plan:
     base_files, base_symbols = {}, []
     if saved is not None:
         language = ("data.language",) if config.data.frontend == "espeak" else ()
-        _refuse_fixed_changes(saved, config, folder, FIXED + language)
+        rates = (
+            saved["config"]["optimizer"]["muon_learning_rate"],
+            config.optimizer.muon_learning_rate,
+        )
+        optimizer = ("optimizer.muon_learning_rate",) if None in rates else ()
+        _refuse_fixed_changes(saved, config, folder, FIXED + language + optimizer)
     elif config.finetune.base is not None:
         base_path, base = read_generator(Path(config.finetune.base))
         base_files, base_symbols = finetune.find_files(base_path, config.finetune), base["symbols"]
@@ -60,6 +69,10 @@ def make_plan(config: Config, folder: Path) -> Plan:
         _check_resume(saved, corpus, folder)
         checkpoints.set_aside_newer(folder, saved["step"])
 
+    val = [_speakable(clip, symbols) for clip in corpus.val]
+    test_sentences = [_read_test(text, config, symbols) for text in config.train.test_sentences]
+    best = Best(**saved["best"]) if saved and saved["best"] else None
+
     with atomic_write(folder / "config.yaml") as file:
         tree = config.model_dump(mode="json")
         yaml.safe_dump(tree, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
@@ -67,10 +80,11 @@ def make_plan(config: Config, folder: Path) -> Plan:
         config=config,
         folder=folder,
         train=ClipDataset(corpus.train, symbols, speakers),
-        val=ClipDataset([_speakable(clip, symbols) for clip in corpus.val], symbols, speakers),
+        val=ClipDataset(val, symbols, speakers),
         symbols=symbols,
         speakers=speakers,
-        fingerprint=corpus.fingerprint(),
+        test_sentences=test_sentences,
+        best=still_comparable(best, config.train.keep_best, fingerprint(val)),
         resume_step=None if saved is None else saved["step"],
         base_files=base_files,
     )
@@ -82,6 +96,13 @@ def _speakable(clip: Clip, symbols: SymbolTable) -> Clip:
         listed = some_of(map(repr, unknown))
         log.warning("%s is validated without %s, which no training clip has.", clip.row, listed)
     return replace(clip, symbols=tuple(symbol for symbol in clip.symbols if symbol in symbols))
+
+
+def _read_test(text: str, config: Config, symbols: SymbolTable) -> list[list[int]]:
+    try:
+        return read_in_pieces(text, make_frontend(config.data), symbols)
+    except UnspeakableError as error:
+        raise UserError(f"train.test_sentences: {text!r}: {error}") from error
 
 
 def _check_frame_budget(corpus: Corpus) -> None:
@@ -131,5 +152,5 @@ def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path) -> None:
             )
     for change in _changes(saved, corpus.config).values():
         log.info("Changed since the checkpoint: %s", change)
-    if saved["corpus"] != corpus.fingerprint():
+    if saved["corpus"] != fingerprint(corpus.train):
         log.warning("The training clips have changed since the checkpoint.")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.image import imread
+from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from sifivits.audio_files import write_audio
@@ -37,22 +38,27 @@ class Records:
             for name, value in metrics.items():
                 self.board.add_scalar(name, value, step)
 
-    def add_samples(self, step: int, samples: Sequence[Sample]) -> None:
+    def add_samples(self, step: int, samples: Sequence[Sample], tests: dict[str, Tensor]) -> None:
+        folder = self.folder / "eval" / f"step_{step:07d}"
         with explaining_write_errors(self.folder):
             for index, sample in enumerate(samples):
-                self._add_sample(step, index, sample)
+                self._add_sample(step, index, sample, folder)
+            for name, wave in tests.items():
+                self._add_audio(step, f"test_sentences/{name}", wave, folder / f"{name}.wav")
             self.board.flush()
 
     def close(self) -> None:
         with explaining_write_errors(self.folder):
             self.board.close()
 
-    def _add_sample(self, step: int, index: int, sample: Sample) -> None:
-        folder, rate = self.folder / "eval" / f"step_{step:07d}", self.audio.sample_rate
+    def _add_audio(self, step: int, tag: str, wave: Tensor, path: Path) -> None:
+        self.board.add_audio(tag, wave.clamp(-1, 1), step, self.audio.sample_rate)
+        write_audio(path, wave.numpy(), self.audio.sample_rate)
+
+    def _add_sample(self, step: int, index: int, sample: Sample, folder: Path) -> None:
         self.board.add_text(f"text/{index}", sample.text, step)
         for name, wave in sample.waves.items():
-            self.board.add_audio(f"audio_{index}/{name}", wave, step, rate)
-            write_audio(folder / f"{index}_{name}.wav", wave.numpy(), rate)
+            self._add_audio(step, f"audio_{index}/{name}", wave, folder / f"{index}_{name}.wav")
         for name, plot in PLOTS.items():
             path = folder / f"{index}_{name}.png"
             with atomic_write(path) as file:

@@ -13,6 +13,7 @@ from sifivits.data_utils.sampler import Position
 from sifivits.models.duration import DurationDiscriminator
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.sifigan.discriminators import WaveformDiscriminator
+from sifivits.training.muon import MuonWithAdamW
 from sifivits.training.schedule import learning_rate
 from sifivits.training.world import World, choose_precision
 from sifivits.utils.errors import UserError
@@ -26,21 +27,19 @@ Network = TypeVar("Network", bound=nn.Module)
 class Learner(Generic[Network]):
     """A network and its optimiser."""
 
-    def __init__(self, network: Network, config: OptimizerConfig, world: World) -> None:
+    def __init__(
+        self,
+        network: Network,
+        config: OptimizerConfig,
+        world: World,
+        muon_rate: float | None = None,
+    ) -> None:
         self.config = config
         self.network = network.to(world.device)
         self.parameters = list(network.parameters())
         # Calls through this average the gradients over ranks.
         self.synced: nn.Module = DistributedDataParallel(network) if world.size > 1 else network
-        # Fused: it skips an overflowed fp16 update on the device, where the plain one would ask.
-        self.optimizer = torch.optim.AdamW(
-            self.parameters,
-            lr=config.learning_rate,
-            betas=config.betas,
-            eps=config.eps,
-            weight_decay=config.weight_decay,
-            fused=True,
-        )
+        self.optimizer = _optimizer(network, config, muon_rate)
 
     def update(self, loss: Tensor, scaler: torch.amp.GradScaler, learning_rate: float) -> Tensor:
         """Take one step down `loss`, and return the gradient's true norm before clipping."""
@@ -79,6 +78,22 @@ class Learner(Generic[Network]):
         self.optimizer.load_state_dict(self.optimizer.state_dict() | moments)
 
 
+def _optimizer(
+    network: nn.Module, config: OptimizerConfig, muon_rate: float | None
+) -> torch.optim.Optimizer:
+    if muon_rate is not None:
+        return MuonWithAdamW(network, config, muon_factor=muon_rate / config.learning_rate)
+    # Fused: it skips an overflowed fp16 update on the device, where the plain one would ask.
+    return torch.optim.AdamW(
+        network.parameters(),
+        lr=config.learning_rate,
+        betas=config.betas,
+        eps=config.eps,
+        weight_decay=config.weight_decay,
+        fused=True,
+    )
+
+
 class State:
     def __init__(self, config: Config, world: World, *, symbols: int, speakers: int) -> None:
         self.config = config
@@ -91,7 +106,9 @@ class State:
         synthesizer = Synthesizer(config, symbols=symbols, speakers=speakers)
         waveform = WaveformDiscriminator(config.discriminator)
         duration = DurationDiscriminator(config)
-        self.synthesizer = Learner(synthesizer, config.optimizer, world)
+        self.synthesizer = Learner(
+            synthesizer, config.optimizer, world, config.optimizer.muon_learning_rate
+        )
         self.waveform_discriminator = Learner(waveform, config.optimizer, world)
         self.duration_discriminator = Learner(duration, config.optimizer, world)
 
@@ -103,6 +120,14 @@ class State:
             "D": self.waveform_discriminator,
             "DUR": self.duration_discriminator,
         }
+
+    @property
+    def judging_waveforms(self) -> bool:
+        return self.position.step >= self.config.schedule.waveform_adversarial_start
+
+    @property
+    def judging_durations(self) -> bool:
+        return self.position.step >= self.config.schedule.duration_adversarial_start
 
     def autocast(self) -> torch.autocast:
         dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16

@@ -22,11 +22,12 @@ def train_step(state: State, batch: Batch) -> Metrics:
     with state.autocast():
         aids = schedule.alignment_aids(config.alignment, step)
         output = state.synthesizer.synced(batch, Noise(), aids)
-    metrics = {
-        **update_duration_discriminator(state, output),
-        **update_waveform_discriminator(state, batch, output),
-        **update_synthesizer(state, batch, output),
-    }
+    metrics: Metrics = {}
+    if state.judging_durations:
+        metrics |= update_duration_discriminator(state, output)
+    if state.judging_waveforms:
+        metrics |= update_waveform_discriminator(state, batch, output)
+    metrics |= update_synthesizer(state, batch, output)
     state.scaler.update()
     return metrics
 
@@ -48,8 +49,10 @@ def update_duration_discriminator(state: State, output: Reconstruction) -> Metri
 
 def update_waveform_discriminator(state: State, batch: Batch, output: Reconstruction) -> Metrics:
     learner = state.waveform_discriminator
+    # As recorded: a shifted target has WORLD's own sound, which must not count as real.
+    waves = torch.cat([batch.segment.recorded, output.segment.audio.detach()])
     with state.autocast():
-        judgements = learner.synced(torch.cat([batch.segment.audio, output.segment.audio.detach()]))
+        judgements = learner.synced(waves)
     parts = {}
     for name, judgement in judgements.items():
         real, fake = judgement.score.chunk(2)
@@ -73,26 +76,23 @@ def synthesizer_losses(
     state: State, batch: Batch, output: Reconstruction
 ) -> tuple[Metrics, Metrics]:
     """Every loss by the name of its weight, and the adversarial one by sub-discriminator."""
-    text = output.text
-    predicted = holding_total(output.predicted_log_durations, text.mask)
-    with (
-        state.autocast(),
-        state.waveform_discriminator.frozen() as judge_waveform,
-        state.duration_discriminator.frozen() as judge_durations,
-    ):
-        # Two passes: in one batch, the backward pass would also run through the real half.
-        real, fake = judge_waveform(batch.segment.audio), judge_waveform(output.segment.audio)
-        duration_score = judge_durations(text=text.hidden, log_durations=predicted, mask=text.mask)
-    parts = {f"adversarial/{name}": least_squares(fake[name].score, target=1) for name in fake}
-    named = {
-        **supervised_losses(batch, output, state.config),
-        "adversarial": torch.stack(list(parts.values())).sum(),
-        "feature_matching": feature_matching_loss(
+    named, parts = supervised_losses(batch, output, state.config), {}
+    if state.judging_durations:
+        text = output.text
+        predicted = holding_total(output.predicted_log_durations, text.mask)
+        with state.autocast(), state.duration_discriminator.frozen() as judge_durations:
+            score = judge_durations(text=text.hidden, log_durations=predicted, mask=text.mask)
+        named["duration_adversarial"] = least_squares(score, target=1, mask=text.mask)
+    if state.judging_waveforms:
+        with state.autocast(), state.waveform_discriminator.frozen() as judge:
+            # Two passes: in one batch, the backward pass would also run through the real half.
+            real, fake = judge(batch.segment.audio), judge(output.segment.audio)
+        parts = {f"adversarial/{name}": least_squares(fake[name].score, target=1) for name in fake}
+        named["adversarial"] = torch.stack(list(parts.values())).sum()
+        named["feature_matching"] = feature_matching_loss(
             real=[layer for judgement in real.values() for layer in judgement.features],
             fake=[layer for judgement in fake.values() for layer in judgement.features],
-        ),
-        "duration_adversarial": least_squares(duration_score, target=1, mask=text.mask),
-    }
+        )
     return named, parts
 
 

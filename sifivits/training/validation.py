@@ -36,7 +36,7 @@ def validate(state: State, clips: ClipDataset) -> tuple[dict[str, float], list[S
     shown = min(config.train.eval_samples, len(clips))
     own = list(range(shown + world.rank, len(clips), world.size))
     measured, samples = [], []
-    with _evaluating(state.synthesizer.network) as synthesizer:
+    with evaluating(state.synthesizer.network) as synthesizer:
         for index in [*range(shown), *own] if world.is_main else own:
             seed = derive_seed(config.train.seed, "validation", index)
             noise = Noise(generator=torch.Generator(world.device).manual_seed(seed))
@@ -55,7 +55,7 @@ def validate(state: State, clips: ClipDataset) -> tuple[dict[str, float], list[S
 
 
 @contextmanager
-def _evaluating(synthesizer: Synthesizer) -> Iterator[Synthesizer]:
+def evaluating(synthesizer: Synthesizer) -> Iterator[Synthesizer]:
     try:
         with torch.no_grad():
             yield synthesizer.eval()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rich import box
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -14,6 +15,7 @@ from rich.progress import (
     TimeElapsedColumn,
     TimeRemainingColumn,
 )
+from rich.table import Column, Table
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 package_log = logging.getLogger("sifivits")
@@ -64,6 +66,15 @@ def progress_bar(*, estimate: bool = True) -> Progress:
         refresh_per_second=2,
         disable=not console.is_terminal,
     )
+
+
+def print_table(rows: list[list[str]]) -> None:
+    """On stdout, as it is a result. The first row is the header."""
+    first, *rest = rows[0]
+    table = Table(first, *(Column(name, justify="right") for name in rest), box=box.SIMPLE_HEAD)
+    for row in rows[1:]:
+        table.add_row(*row)
+    Console(markup=False, highlight=False).print(table)
 
 
 def clock(seconds: float) -> str:

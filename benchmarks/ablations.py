@@ -1,0 +1,122 @@
+"""The `cpu` recipe, and one change to it at a time, each trained for the same processor time.
+
+    python benchmarks/ablations.py CORPUS/metadata.csv OUT [--seconds 150] [NAME ...]
+
+Every 33rd clip is held out and measured, so the corpus's own validation list stays unseen. Each run
+has one thread, and its schedules follow the clock. It needs every extra.
+"""
+
+import argparse
+import json
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+from sifivits.config import Config, load_config
+from sifivits.data_utils.filelist import find_audio, read_filelist
+from sifivits.data_utils.loader import Batches, load_batches
+from sifivits.data_utils.sampler import Position
+from sifivits.evaluation.report import evaluate
+from sifivits.training import loop
+from sifivits.training.plan import make_plan
+from sifivits.training.step import train_step
+from sifivits.training.world import World, claim_device
+
+
+def adversaries_from(step: int) -> list[str]:
+    return [f"schedule.{kind}_adversarial_start={step}" for kind in ("waveform", "duration")]
+
+
+CHANGES = {
+    "recipe": [],
+    "other_seed": ["train.seed=1"],
+    "no_latent_mel": ["loss.latent_mel=0"],
+    "sine": ["excitation.signal_types=[sine, noise]"],
+    "continuous_f0": ["excitation.sine_f0=continuous"],
+    "full_rate_dilations": ["excitation.dilation_rate=full"],
+    "flow_without_pitch": ["model.flow.pitch_conditioning=false"],
+    "no_shifted_targets": ["shifted_targets.share=0"],
+    "no_adversary": adversaries_from(10**9),
+    "adversary_at_once": adversaries_from(0),
+    "regressed_pitch": ["model.intonation=regressed"],
+    "adamw": ["optimizer.muon_learning_rate=null"],
+    "no_envelope": ["vocoder.envelope.knots=0"],
+    "linear_discriminator": ["discriminator.spectral.magnitude=linear"],
+}
+
+
+def split(filelist: Path, folder: Path) -> None:
+    lines = [f"{find_audio(row)}|{row.text}\n" for row in read_filelist(filelist).rows]
+    held = lines[32::33]
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "held.csv").write_text("".join(held), encoding="utf-8")
+    (folder / "train.csv").write_text("".join(x for x in lines if x not in held), encoding="utf-8")
+
+
+def configure(folder: Path, name: str, milliseconds: int) -> Config:
+    """The recipe's schedules in little, with a millisecond of processor time for each step."""
+    settings = [f"data.train={folder}/train.csv", f"data.val={folder}/held.csv"]
+    settings += [f"schedule.steps={milliseconds}", f"schedule.warmup_steps={milliseconds // 15}"]
+    settings += ["data.frontend=espeak", "alignment.noise_decay=5e-9"]
+    return load_config(
+        "cpu", [*settings, *adversaries_from(milliseconds // 3), *CHANGES[name]]
+    ).config
+
+
+def train(folder: Path, name: str, seconds: float) -> int:
+    """Returns how many steps there was time for."""
+    plan = make_plan(configure(folder, name, round(1000 * seconds)), folder / name)
+    state = loop.starting_state(plan, World(claim_device(0)))
+    trainer, batches = loop.Loop(plan, state), Batches(plan.train, plan.config)
+    stream = load_batches(batches, trainer.sampler, Position(), state.world.device)
+    for steps, (batch, _) in enumerate(stream):
+        train_step(state, batch)
+        if steps == 0:  # the first step compiles
+            started = time.process_time()
+        state.position = Position(round(1000 * (time.process_time() - started)))
+        if state.position.step >= 1000 * seconds:
+            break
+    trainer.save()
+    return steps
+
+
+def run(folder: Path, seconds: float, name: str) -> str:
+    """Train and measure one variant unless that is done, and give its row of the table."""
+    result = folder / f"{name}.json"
+    if not result.exists():
+        facts = {"steps": train(folder, name, seconds)}
+        figures = evaluate(folder / name, folder / "held.csv").as_json()
+        result.write_text(json.dumps(facts | figures), encoding="utf-8")
+    facts = json.loads(result.read_bytes())
+    voice, shifts = facts["voice"], facts["voice"]["shifts"].values()
+    return (
+        f"| `{name}` | {facts['steps']} | {voice['character_error']:.1%} "
+        f"| {voice['dnsmos']:.2f} | {voice['mcd']:.2f} | {voice['pitch_spread_ratio']:.0%} "
+        f"| {max(each['pitch_error'] for each in shifts):.0f} "
+        f"| {min(each['voiced_kept'] for each in shifts):.0%} |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("filelist", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", default=list(CHANGES), help=", ".join(CHANGES))
+    parser.add_argument("--seconds", type=float, default=150, help="of training, for each run")
+    parser.add_argument("--jobs", type=int, default=2, help="runs at once")
+    arguments = parser.parse_intermixed_args()
+    folder = arguments.folder.absolute()
+    split(arguments.filelist.absolute(), folder)
+    os.environ["OMP_NUM_THREADS"] = "1"
+    print("| Run | Steps | Character error | DNSMOS | MCD | Spread | Cents | Voiced |")
+    print("|---" * 8 + "|")
+    with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), max_tasks_per_child=1) as pool:
+        for row in pool.map(partial(run, folder, arguments.seconds), arguments.names):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

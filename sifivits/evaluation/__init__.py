@@ -1,0 +1,1 @@
+"""`sifivits eval`: a voice measured beside its recordings."""

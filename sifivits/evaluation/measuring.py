@@ -1,0 +1,111 @@
+"""Every meter on one sentence: its recording, the reconstruction, and speech from the text."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from sifivits.batch import Pitch
+from sifivits.commons import Noise
+from sifivits.data_utils.f0 import continuous_f0
+from sifivits.data_utils.filelist import Row
+from sifivits.data_utils.recording import Recording
+from sifivits.evaluation.clips import Case
+from sifivits.inference.loading import Trained
+from sifivits.meters import fidelity
+from sifivits.meters.naturalness import Naturalness
+from sifivits.meters.pitch import SHIFTS, PitchCheck, Signal, check_pitch, track_by_praat
+from sifivits.meters.words import Recogniser
+from sifivits.models.synthesizer import SPEAKING_NOISE
+from sifivits.utils.seeds import derive_seed
+
+
+class Reading(NamedTuple):
+    """Of the voice, or of the recording."""
+
+    seconds: float
+    heard: str | None
+    dnsmos: float
+    mcd: float
+    pesq: float | None
+    pitch: dict[int, PitchCheck]  # by shift
+
+
+class Exhibit(NamedTuple):
+    """Audio for the page."""
+
+    title: str
+    wave: Signal
+    intended: Signal  # [frames]
+    heard: Signal  # [frames]
+
+
+@dataclass(frozen=True)
+class Measured:
+    row: Row
+    readings: dict[str, Reading]  # of "voice" and "recordings"
+    exhibits: list[Exhibit]
+
+
+class Examiner:
+    def __init__(self, trained: Trained, recogniser: Recogniser | None, seed: int) -> None:
+        self.synthesizer, self.audio = trained.synthesizer, trained.synthesizer.config.audio
+        self.speakers, self.device = trained.speakers, self.synthesizer.speakers.weight.device
+        self.recogniser, self.naturalness, self.seed = recogniser, Naturalness(), seed
+
+    def measure(self, case: Case, *, exhibit: bool) -> Measured:
+        row, recording = case.row, case.recording
+        spoken = {shift: self._say(case, shift) for shift in SHIFTS}
+        checks = {shift: self._check(*each) for shift, each in spoken.items()}
+        rebuilt = self._reconstruct(case)
+        recorded = self._check(recording.wave, recording.f0)
+        readings = {
+            "voice": self._read(spoken[0][0], rebuilt, recording, checks),
+            "recordings": self._read(recording.wave, recording.wave, recording, {0: recorded}),
+        }
+        if not exhibit:
+            return Measured(row, readings, [])
+        exhibits = [
+            Exhibit("Recording", recording.wave, recording.f0, recorded.heard),
+            Exhibit(
+                "Reconstruction", rebuilt, recording.f0, self._check(rebuilt, recording.f0).heard
+            ),
+        ]
+        for shift in sorted(SHIFTS, key=bool):
+            title = f"From text, {shift:+d} semitones" if shift else "From text"
+            exhibits.append(Exhibit(title, *spoken[shift], checks[shift].heard))
+        return Measured(row, readings, exhibits)
+
+    def _check(self, wave: Signal, intended: Signal) -> PitchCheck:
+        return check_pitch(wave, intended, self.audio, track_by_praat)
+
+    def _read(
+        self, speech: Signal, copy: Signal, recording: Recording, pitch: dict[int, PitchCheck]
+    ) -> Reading:
+        rate, pair = self.audio.sample_rate, {"real": recording.wave, "fake": copy}
+        return Reading(
+            seconds=len(speech) / rate,
+            heard=self.recogniser(speech, rate) if self.recogniser else None,
+            dnsmos=self.naturalness(speech, rate),
+            mcd=fidelity.mel_cepstral_distortion(**pair, f0=recording.f0, audio=self.audio),
+            pesq=fidelity.pesq(**pair, sample_rate=rate),
+            pitch=pitch,
+        )
+
+    def _say(self, case: Case, shift: int) -> tuple[Signal, Signal]:
+        """The wave and its intended F0."""
+        speaker, noise = self.speakers.index(case.row.speaker), self._noise(case, SPEAKING_NOISE)
+        wave, f0 = self.synthesizer.say(case.pieces, speaker, noise, semitones=shift)
+        return wave.numpy(), f0.numpy()
+
+    def _reconstruct(self, case: Case) -> Signal:
+        f0, speaker = case.recording.f0, self.speakers.index(case.row.speaker)
+        parts = (case.recording.wave, continuous_f0(f0), f0 > 0)
+        wave, *pitch = (torch.from_numpy(part)[None].to(self.device) for part in parts)
+        rebuilt = self.synthesizer.reconstruct(wave, Pitch(*pitch), speaker, self._noise(case, 1))
+        return rebuilt[0].cpu().numpy()
+
+    def _noise(self, case: Case, scale: float) -> Noise:
+        # A seed for each sentence, or all would share the accidents of one intonation.
+        seed = derive_seed(self.seed, case.row.text)
+        return Noise(scale, torch.Generator(self.device).manual_seed(seed))

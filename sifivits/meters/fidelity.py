@@ -1,0 +1,45 @@
+"""How close a reconstruction is to its recording. The two are aligned, and equally long."""
+
+import numpy as np
+import scipy.fft
+import soxr
+
+from sifivits.config.schema import AudioConfig
+from sifivits.data_utils.f0 import pyworld
+from sifivits.meters.pitch import Signal
+from sifivits.utils.extras import from_eval_extra
+
+RATE = 16000  # of both measures, so that figures compare across recipes
+ORDER, WARP, POINTS = 24, 0.42, 256  # the usual mel-cepstrum at that rate
+SILENCE_DB = 40  # below the loudest frame
+
+
+def mel_cepstral_distortion(*, real: Signal, fake: Signal, f0: Signal, audio: AudioConfig) -> float:
+    """In dB, between CheapTrick envelopes, without their level and without silent frames."""
+    times = (np.arange(len(f0)) + 0.5) * audio.hop_length / audio.sample_rate
+    waves = (soxr.resample(wave.astype(float), audio.sample_rate, RATE) for wave in (real, fake))
+    recorded, made = (pyworld.cheaptrick(wave, f0.astype(float), times, RATE) for wave in waves)
+    level = 10 * np.log10(recorded.sum(1))
+    difference = (_mel_cepstra(recorded) - _mel_cepstra(made))[level > level.max() - SILENCE_DB]
+    return float(10 / np.log(10) * np.sqrt(2 * (difference**2).sum(1)).mean())
+
+
+def pesq(*, real: Signal, fake: Signal, sample_rate: int) -> float | None:
+    """Wide-band PESQ, from 1.04 to 4.64. None if it finds too little speech to score."""
+    library = from_eval_extra("pesq")
+    if not fake.any():
+        return None
+    waves = [soxr.resample(wave, sample_rate, RATE) for wave in (real, fake)]
+    try:
+        return float(library.pesq(RATE, *waves, "wb"))
+    except (library.BufferTooShortError, library.NoUtterancesError):
+        return None
+
+
+def _mel_cepstra(power: Signal) -> Signal:
+    """[frames, bins] -> [frames, order]: the log amplitude's cosines along an all-pass warp."""
+    warped = np.pi * (np.arange(POINTS) + 0.5) / POINTS
+    linear = warped - 2 * np.arctan2(WARP * np.sin(warped), 1 + WARP * np.cos(warped))
+    bins = np.linspace(0, np.pi, power.shape[1])
+    log_amplitude = np.array([np.interp(linear, bins, row) for row in 0.5 * np.log(power)])
+    return scipy.fft.dct(log_amplitude)[:, 1 : ORDER + 1] / POINTS

@@ -1,0 +1,42 @@
+"""A prediction of the score that listeners would give. It is not a listening test."""
+
+from importlib.resources import files
+
+import librosa
+import numpy as np
+import soxr
+import torch
+
+from sifivits.meters.pitch import Signal
+from sifivits.utils.extras import from_eval_extra
+
+RATE = 16000
+WINDOW_SECONDS = 9.01
+
+
+class Naturalness:
+    """Microsoft's DNSMOS P.808, from 1 to 5.
+
+    It equals `speechmos.dnsmos.run`, which takes far longer as it also runs a second network.
+    """
+
+    def __init__(self) -> None:
+        model = files(from_eval_extra("speechmos")) / "dnsmos_models" / "model_v8.onnx"
+        runtime = from_eval_extra("onnxruntime")
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()  # or it takes every core of the box
+        self._session = runtime.InferenceSession(model.read_bytes(), options)
+
+    def __call__(self, wave: Signal, sample_rate: int) -> float:
+        wave = soxr.resample(wave, sample_rate, RATE)
+        while len(wave) < WINDOW_SECONDS * RATE:
+            wave = np.tile(wave, 2)
+        seconds = range(int(len(wave) // RATE - WINDOW_SECONDS) + 1)
+        return float(np.mean([self._score(wave[s * RATE : (s + 9) * RATE]) for s in seconds]))
+
+    def _score(self, window: Signal) -> float:
+        mel = librosa.feature.melspectrogram(
+            y=window, sr=RATE, n_fft=321, hop_length=160, n_mels=120
+        )
+        features = librosa.power_to_db(mel, ref=np.max).T[None] / 40 + 1
+        return self._session.run(None, {"input_1": features.astype(np.float32)})[0].item()

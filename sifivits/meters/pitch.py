@@ -1,0 +1,106 @@
+"""Whether audio has the pitch that was asked for, by trackers that made no training target."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import librosa
+import numpy as np
+from numpy.typing import NDArray
+
+from sifivits.config.schema import AudioConfig
+from sifivits.utils.extras import from_eval_extra
+
+SHIFTS = (-12, -6, 0, 6, 12)  # in semitones
+
+Signal = NDArray[np.floating]
+# From a wave and the lowest and highest Hz, to F0 at the middle of each frame, 0 where unvoiced.
+Tracker = Callable[[Signal, AudioConfig, float, float], Signal]
+
+
+class PitchCheck(NamedTuple):
+    heard: Signal  # [frames], 0 where unvoiced
+    cents: Signal  # the error of each frame that should be voiced; NaN where none is heard
+    buzzing: NDArray[np.bool_]  # for the same frames
+
+
+def check_pitch(wave: Signal, intended: Signal, audio: AudioConfig, tracker: Tracker) -> PitchCheck:
+    """`wave` [frames * hop] against the `intended` F0 [frames], which is 0 where unvoiced."""
+    voiced = intended > 0
+    low, high = np.percentile(intended[voiced], [5, 95]) if voiced.any() else (100, 400)
+    # Wide, so that a voice that ignores a shift, or buzzes, is heard doing so.
+    heard = tracker(
+        wave, audio, min(55, 0.8 * low), min(max(600, 1.5 * high), audio.sample_rate / 4)
+    )
+    cents = np.abs(1200 * np.log2(np.where(heard > 0, heard, np.nan)[voiced] / intended[voiced]))
+    return PitchCheck(heard, cents, _buzzing(wave, intended, audio)[voiced])
+
+
+def pitch_figures(checks: Sequence[PitchCheck]) -> dict[str, float]:
+    """Over all their frames. A figure that has no frame to go by is left out."""
+    cents = np.concatenate([check.cents for check in checks])
+    figures = {}
+    if np.isfinite(cents).any():
+        figures["pitch_error"] = float(np.nanmedian(cents))
+    if len(cents):
+        figures["voiced_kept"] = float(np.isfinite(cents).mean())
+        figures["buzz"] = float(np.concatenate([check.buzzing for check in checks]).mean())
+    return figures
+
+
+def pitch_spread(contours: Iterable[tuple[Hashable, Signal]]) -> float | None:
+    """The standard deviation of (speaker, F0) pairs in semitones, about each speaker's mean."""
+    speakers = defaultdict(list)
+    for speaker, contour in contours:
+        speakers[speaker].append(contour)
+    deviations = []
+    for f0 in map(np.concatenate, speakers.values()):
+        if len(hz := f0[f0 > 0]):
+            # Hirst's range, outside which lie a tracker's octave errors.
+            low, high = np.percentile(hz, [25, 75]) * (0.75, 1.5)
+            semitones = 12 * np.log2(hz[(low <= hz) & (hz <= high)])
+            deviations.append(semitones - semitones.mean())
+    return float(np.concatenate(deviations).std()) if deviations else None
+
+
+def track_by_praat(wave: Signal, audio: AudioConfig, low: float, high: float) -> Signal:
+    rate, hop = audio.sample_rate, audio.hop_length
+    padded = np.pad(wave.astype(float), (0, max(0, math.ceil(4 * rate / low) - len(wave))))
+    sound = from_eval_extra("parselmouth").Sound(padded, rate)
+    track = sound.to_pitch(time_step=0.005, pitch_floor=low, pitch_ceiling=high)
+    times = (np.arange(len(wave) // hop) + 0.5) * hop / rate
+    return np.nan_to_num([track.get_value_at_time(time) for time in times])
+
+
+def track_by_yin(wave: Signal, audio: AudioConfig, low: float, high: float) -> Signal:
+    """Rougher than Praat, but it needs no extra."""
+    rate, hop = audio.sample_rate, audio.hop_length
+    window = math.ceil(3 * rate / low)
+    hz = librosa.yin(
+        wave[hop // 2 :], fmin=low, fmax=high, sr=rate, frame_length=window, hop_length=hop
+    )[: len(wave) // hop]
+    return np.where(_periodicity(wave, rate / hz, hop) > 0.5, hz, 0)
+
+
+def _buzzing(wave: Signal, intended: Signal, audio: AudioConfig) -> NDArray[np.bool_]:
+    """Frames that repeat at the frame rate, and clearly less at their own pitch period.
+
+    A vocoder that ignores its excitation makes this buzz, and recognisers do not mind it.
+    """
+    hop = audio.hop_length
+    periods = np.divide(audio.sample_rate, intended, out=np.ones(len(intended)), where=intended > 0)
+    at_frame_rate = _periodicity(wave, np.full(len(intended), hop), hop)
+    return (at_frame_rate > 0.5) & (at_frame_rate > _periodicity(wave, periods, hop) + 0.2)
+
+
+def _periodicity(wave: Signal, lags: Signal, hop: int) -> Signal:
+    """The correlation of two hops around each frame with the same, its own lag later."""
+    starts = (np.arange(len(lags)) - 0.5) * hop - lags / 2
+    positions = starts[:, None] + np.arange(2 * hop)
+    early, late = (
+        np.interp(each, np.arange(len(wave)), wave, left=0, right=0)
+        for each in (positions, positions + lags[:, None])
+    )
+    early, late = (part - part.mean(1, keepdims=True) for part in (early, late))
+    return (early * late).sum(1) / np.sqrt((early**2).sum(1) * (late**2).sum(1) + 1e-20)

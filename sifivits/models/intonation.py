@@ -1,0 +1,89 @@
+"""Draws what regression averages away: how one reading's pitch departs from the likeliest.
+
+A rectified flow carries noise to that departure along straight lines.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sifivits.batch import Pitch
+from sifivits.commons import Noise, full_precision
+from sifivits.config.schema import ModelConfig
+from sifivits.models.encoders import EncodedText
+from sifivits.models.pitch import PitchPrediction, to_octaves
+from sifivits.modules.layers import ConvStack, conv, zeroed
+
+KNOT_FRAMES = 4  # coarser than frames, so that what is left of the noise cannot roughen the voice
+UNIT_OCTAVES = 0.1  # about the departure's spread
+LIMIT = 5  # in those units; beyond it lie the tracker's octave errors
+SOLVER_STEPS = 8
+
+
+class Velocities(NamedTuple):
+    predicted: Tensor  # [B, 1, knots]
+    true: Tensor  # [B, 1, knots]
+    weight: Tensor  # [B, 1, knots], the share of each knot's frames that are voiced
+
+
+class IntonationSampler(nn.Module):
+    """Its inputs are detached, so its loss trains only this."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        channels = config.pitch_predictor.channels
+        self.text = conv(config.text_encoder.channels + 2, channels)
+        self.speaker = conv(config.speaker_channels, channels)
+        self.state = conv(3, channels)
+        self.stack = ConvStack(config.pitch_predictor, widening=True)
+        self.output = zeroed(conv(channels, 1))
+
+    def forward(
+        self, text: EncodedText, speaker: Tensor, mean: PitchPrediction, real: Pitch, noise: Noise
+    ) -> Velocities:
+        """The velocity at a random time on the line from noise to the `real` departure."""
+        condition, mask = self._condition(text, speaker, mean)
+        voiced = real.voiced[:, None] * text.mask
+        departure = (to_octaves(real.hz)[:, None] - mean.octaves.detach()) / UNIT_OCTAVES
+        end = _at_knots(departure.clamp(-LIMIT, LIMIT), voiced)
+        start, time = noise.like(end), noise.like(end[..., :1]).sigmoid()
+        predicted = self._velocity(torch.lerp(start, end, time), time, condition, mask)
+        return Velocities(predicted, end - start, _at_knots(voiced, text.mask))
+
+    def sample(
+        self, text: EncodedText, speaker: Tensor, mean: PitchPrediction, noise: Noise
+    ) -> PitchPrediction:
+        condition, mask = self._condition(text, speaker, mean)
+        state = noise.like(mask)
+        for step in range(SOLVER_STEPS):
+            time = torch.full_like(mask, step / SOLVER_STEPS)
+            state = state + self._velocity(state, time, condition, mask) / SOLVER_STEPS
+        departure = F.interpolate(state, scale_factor=KNOT_FRAMES, mode="linear")
+        departure = departure[..., : text.mask.shape[2]]
+        return mean._replace(octaves=mean.octaves + UNIT_OCTAVES * departure)
+
+    def _condition(
+        self, text: EncodedText, speaker: Tensor, mean: PitchPrediction
+    ) -> tuple[Tensor, Tensor]:
+        """[B, channels, knots], and the mask of the knots."""
+        frames = torch.cat([text.hidden, mean.octaves, mean.voicing_logit.sigmoid()], dim=1)
+        condition = self.text(_at_knots(frames.detach(), text.mask))
+        return condition + self.speaker(speaker.detach()), text.mask[..., ::KNOT_FRAMES]
+
+    def _velocity(self, state: Tensor, time: Tensor, condition: Tensor, mask: Tensor) -> Tensor:
+        features = torch.cat([state, state * time, time.expand_as(state)], dim=1)
+        hidden = self.stack(condition + self.state(features), mask)
+        with full_precision(hidden):
+            return self.output(hidden.float()) * mask
+
+
+def _at_knots(values: Tensor, weights: Tensor) -> Tensor:
+    """Weighted means [B, C, knots] of `values` [B, C, frames]; 0 where nothing has weight."""
+
+    def sums(frames: Tensor) -> Tensor:
+        padded = F.pad(frames, (0, -frames.shape[2] % KNOT_FRAMES))
+        return padded.unflatten(2, (-1, KNOT_FRAMES)).sum(3)
+
+    return sums(values * weights) / sums(weights).clamp(min=1)

@@ -1,0 +1,71 @@
+"""Filters that the latent sets for each frame, so that convolutions need not learn formants."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sifivits.commons import full_precision
+from sifivits.config.schema import Config
+from sifivits.modules.layers import conv, normed, zeroed
+
+MEL_CORNER_HZ = 700
+FFT_HOPS = 4  # two for a frame's window, and two for its filter to ring
+GAIN_SCALE = 2.0  # so that the weights need not grow large to span speech's range
+FIRST_LOG_GAINS = (-2.0, -4.0)  # of the vocoder's output, and of the far louder excitation
+MOST_LOG_GAIN = 8.0  # far above any use; it keeps a wild latent finite
+
+
+class EnvelopeFilter(nn.Module):
+    """Sums SiFi-GAN's output and each excitation signal, each through a minimum-phase filter."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        channels, self.knots = config.vocoder.envelope.channels, config.vocoder.envelope.knots
+        self.hop, signals = config.audio.hop_length, len(config.excitation.signal_types)
+        self.input = normed(conv(config.model.latent_channels, channels, 7))
+        self.speaker = zeroed(conv(config.model.speaker_channels, channels))
+        self.layers = nn.ModuleList(conv(channels, channels, 3) for _ in range(2))
+        self.gains = zeroed(conv(channels, (1 + signals) * self.knots))
+        first = torch.tensor([FIRST_LOG_GAINS[0], *[FIRST_LOG_GAINS[1]] * signals])
+        self.first_gains = nn.Buffer(first[:, None, None], persistent=False)
+        responses = log_responses(self.knots, FFT_HOPS * self.hop, config.audio.sample_rate)
+        self.responses = nn.Buffer(responses, persistent=False)
+
+    def forward(self, waves: Tensor, latent: Tensor, speaker: Tensor) -> Tensor:
+        """`waves` [B, 1 + signals, frames * hop], `latent` [B, latent, frames] -> [B, samples]."""
+        hidden = self.input(latent) + self.speaker(speaker)
+        for layer in self.layers:
+            hidden = hidden + layer(F.leaky_relu(hidden, 0.1))
+        with full_precision(waves):
+            gains = GAIN_SCALE * self.gains(hidden.float()).unflatten(1, (-1, self.knots))
+            gains = (gains + self.first_gains).clamp(max=MOST_LOG_GAIN)
+            return filter_and_sum(waves, gains.mT @ self.responses, self.hop)
+
+
+def filter_and_sum(waves: Tensor, responses: Tensor, hop: int) -> Tensor:
+    """Overlap-add `waves` [B, N, frames * hop] through `responses` [B, N, frames, 2 * bins]."""
+    # One more frame at each end, so that the windows sum to 1 over every sample.
+    responses = torch.cat([responses[:, :, :1], responses, responses[:, :, -1:]], dim=2)
+    margin = 3 * hop // 2
+    pieces = F.pad(waves, (margin, margin)).unfold(2, 2 * hop, hop)
+    spectra = torch.fft.rfft(
+        pieces * torch.hann_window(2 * hop, device=waves.device), FFT_HOPS * hop
+    )
+    log_magnitude, phase = responses.chunk(2, dim=3)
+    magnitude = log_magnitude.exp()
+    spectra = spectra * torch.complex(magnitude * phase.cos(), magnitude * phase.sin())
+    hops = torch.fft.irfft(spectra.sum(1)).chunk(FFT_HOPS, dim=2)
+    delayed = [F.pad(x.flatten(1), (i * hop, (FFT_HOPS - i) * hop)) for i, x in enumerate(hops)]
+    return torch.stack(delayed).sum(0)[:, margin : margin + waves.shape[2]]
+
+
+def log_responses(knots: int, fft_size: int, sample_rate: int) -> Tensor:
+    """Of a unit log gain at each mel-spaced knot: log magnitudes, then phases [knots, 2 * bins]."""
+    mels = np.log1p(np.fft.rfftfreq(fft_size, 1 / sample_rate) / MEL_CORNER_HZ)
+    triangles = (1 - np.abs(mels / mels[-1] * (knots - 1) - np.arange(knots)[:, None])).clip(min=0)
+    # Folding the cepstrum onto positive quefrencies gives the minimum phase.
+    cepstra = np.fft.irfft(triangles)
+    cepstra[:, 1 : fft_size // 2] *= 2
+    cepstra[:, fft_size // 2 + 1 :] = 0
+    return torch.from_numpy(np.hstack([triangles, np.fft.rfft(cepstra).imag])).float()

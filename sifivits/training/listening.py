@@ -1,0 +1,90 @@
+"""Speech from text at each validation: the cheap meters of `sifivits eval`, and test sentences."""
+
+import math
+from statistics import fmean
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sifivits.batch import Pitch
+from sifivits.commons import Noise
+from sifivits.data_utils.dataset import ClipDataset, Example
+from sifivits.meters.fidelity import mel_cepstral_distortion
+from sifivits.meters.pitch import (
+    SHIFTS,
+    PitchCheck,
+    check_pitch,
+    pitch_figures,
+    pitch_spread,
+    track_by_yin,
+)
+from sifivits.models.synthesizer import SPEAKING_NOISE, Synthesizer
+from sifivits.training.plan import Plan
+from sifivits.training.validation import evaluating
+from sifivits.utils.seeds import derive_seed
+
+METERED_CLIPS = 8  # the meters run on a CPU while the GPUs wait
+TESTED_SPEAKERS = 4
+
+
+class Metered(NamedTuple):
+    speaker: int
+    distortion: float
+    recorded: PitchCheck
+    shifted: dict[int, PitchCheck]
+
+
+def meter_speech(synthesizer: Synthesizer, clips: ClipDataset) -> dict[str, float]:
+    """Figures of a few clips, spread over the list so that its order favours no speaker."""
+    indices = range(0, len(clips), math.ceil(len(clips) / METERED_CLIPS))
+    with evaluating(synthesizer):
+        metered = [_meter(synthesizer, clips[index], index) for index in indices]
+    figures = {"val/mcd": fmean(clip.distortion for clip in metered)}
+    for shift in SHIFTS:
+        pitch = pitch_figures([clip.shifted[shift] for clip in metered])
+        figures |= {f"{name}/{shift:+d}": value for name, value in pitch.items()}
+    spoken = pitch_spread((clip.speaker, clip.shifted[0].heard) for clip in metered)
+    recorded = pitch_spread((clip.speaker, clip.recorded.heard) for clip in metered)
+    if spoken is not None and recorded:
+        figures["val/pitch_spread_ratio"] = spoken / recorded
+    return figures
+
+
+def speak_test_sentences(synthesizer: Synthesizer, plan: Plan) -> dict[str, Tensor]:
+    """[samples] by the sentence's index and the speaker's."""
+    with evaluating(synthesizer):
+        return {
+            f"test_{index}_speaker_{speaker}": synthesizer.say(
+                pieces, speaker, _noise(synthesizer, index)
+            ).audio
+            for index, pieces in enumerate(plan.test_sentences)
+            for speaker in range(min(len(plan.speakers), TESTED_SPEAKERS))
+        }
+
+
+def _meter(synthesizer: Synthesizer, clip: Example, index: int) -> Metered:
+    audio, device = synthesizer.config.audio, synthesizer.speakers.weight.device
+
+    def say(shift: int) -> PitchCheck:
+        noise = _noise(synthesizer, index)
+        wave, f0 = synthesizer.say([clip.symbols.tolist()], clip.speaker, noise, semitones=shift)
+        return check_pitch(wave.numpy(), f0.numpy(), audio, track_by_yin)
+
+    wave, *pitch = (part[None].to(device) for part in (clip.audio, clip.hz, clip.voiced))
+    rebuilt = synthesizer.reconstruct(
+        wave, Pitch(*pitch), clip.speaker, _noise(synthesizer, index, 1)
+    )
+    real, fake, f0 = clip.audio.numpy(), rebuilt[0].cpu().numpy(), (clip.hz * clip.voiced).numpy()
+    return Metered(
+        speaker=clip.speaker,
+        distortion=mel_cepstral_distortion(real=real, fake=fake, f0=f0, audio=audio),
+        recorded=check_pitch(real, f0, audio, track_by_yin),
+        shifted={shift: say(shift) for shift in SHIFTS},
+    )
+
+
+def _noise(synthesizer: Synthesizer, index: int, scale: float = SPEAKING_NOISE) -> Noise:
+    generator = torch.Generator(synthesizer.speakers.weight.device)
+    seed = derive_seed(synthesizer.config.train.seed, "listening", index)
+    return Noise(scale, generator.manual_seed(seed))

@@ -1,0 +1,93 @@
+import base64
+import io
+import json
+import re
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+import torch
+
+from sifivits.cli import main
+from sifivits.evaluation import report
+from sifivits.models.synthesizer import Spoken, Synthesizer
+
+
+@pytest.fixture
+def run_eval(trained, filelist, tmp_path):
+    def run(lines, *flags):
+        text = "".join(f"{filelist.parent}/wavs/{line}\n" for line in lines)
+        (tmp_path / "list.txt").write_text(text, encoding="utf-8")
+        arguments = ["eval", trained, "--filelist", tmp_path / "list.txt", "--recogniser", "none"]
+        status = main([*map(str, [*arguments, "--json", tmp_path / "out.json", *flags])])
+        return json.loads((tmp_path / "out.json").read_bytes()) if status == 0 else status
+
+    return run
+
+
+def test_table_json_and_page(run_eval, filelist, tmp_path, capsys):
+    lines = ["000|high|ma <so>", "001|low|ti", "absent|low|ti", "002|guest|ma", "003|low|xyz"]
+    result = run_eval(lines, "--html", tmp_path / "out.html")
+    assert [skip["line"] for skip in result["skipped"]] == [3, 4, 5]
+    seconds = sum(soundfile.info(filelist.parent / f"wavs/00{n}.wav").duration for n in (0, 1))
+    recordings = result["recordings"]
+    assert recordings["seconds"] == pytest.approx(seconds, abs=0.04)
+    assert (recordings["mcd"], recordings["character_error"]) == (0, None)
+    assert recordings["shifts"]["0"]["pitch_error"] < 5
+    assert result["voice"]["mcd"] > 5  # it has trained for two steps
+    assert list(result["voice"]["shifts"]) == ["-12", "-6", "0", "6", "12"]
+    assert list(result["speakers"]) == ["high", "low"]
+    table = capsys.readouterr().out
+    assert re.search(rf"DNSMOS.*{result['voice']['dnsmos']:.2f} +{recordings['dnsmos']:.2f}", table)
+    assert "Speaker low" in table
+
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "ma &lt;so&gt;" in page
+    sources = re.findall('(?:src|href)="([^"]*)"', page)
+    assert len(sources) == 2 * 7 * 2
+    assert all(source.startswith("data:") for source in sources)
+    heard, _ = soundfile.read(io.BytesIO(base64.b64decode(sources[1].partition(",")[2])))
+    recorded, _ = soundfile.read(filelist.parent / "wavs/000.wav")
+    np.testing.assert_allclose(heard[: len(recorded)], recorded, atol=1e-4)
+
+
+def test_a_voice_that_buzzes_when_shifted_is_flagged(run_eval, monkeypatch):
+    def say(self, pieces, speaker, noise, *, semitones):
+        f0 = torch.full([100], 150 * 2 ** (semitones / 12))
+        tone = 0.5 * (2 * torch.pi * f0[0] * torch.arange(25600) / 16000).sin()
+        return Spoken(0.1 * torch.randn(256).repeat(100) if semitones == 6 else tone, f0)
+
+    class Hears:
+        name = "mock"
+
+        def __call__(self, wave, rate):
+            return "MA SO" if len(wave) == 25600 else "ma to"
+
+    monkeypatch.setattr(Synthesizer, "say", say)
+    monkeypatch.setattr(report, "_recogniser", lambda *_: Hears())
+    result = run_eval(["000|ma so"], "--speaker", "low")
+    assert [warning[:14] for warning in result["warnings"]] == ["At 6 semitones"]
+    assert result["voice"]["shifts"]["-12"]["pitch_error"] < 1
+    assert [result[side]["word_error"] for side in ("voice", "recordings")] == [0, 0.5]
+    assert result["voice"]["duration_ratio"] == pytest.approx(1.6 / result["recordings"]["seconds"])
+
+
+@pytest.mark.parametrize(
+    ("line", "flags", "message"),
+    [
+        ("000|ma", [], "Give --speaker one of this voice's speakers: high, low"),
+        ("000|low|ma", ["--speaker", "guest"], "Give --speaker"),
+        ("absent|low|ma", [], "no clip can be used"),
+        ("000|low|ma", ["--language", "de"], "Leave out --language"),
+    ],
+)
+def test_mistakes(run_eval, capsys, line, flags, message):
+    assert run_eval([line], *flags) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_missing_extra_gives_the_command(run_eval, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "speechmos", None)
+    assert run_eval(["000|low|ma"]) == 2
+    assert "pip install jiwer" in capsys.readouterr().err
