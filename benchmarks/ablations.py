@@ -3,12 +3,15 @@
     python benchmarks/ablations.py CORPUS/metadata.csv OUT [--seconds 150] [NAME ...]
 
 Every 33rd clip is held out and measured, so the corpus's own validation list stays unseen. Each run
-has one thread, and its schedules follow the clock. It needs every extra.
+has one thread, and its schedules follow the clock. It needs every extra. Finished runs in OUT
+are not repeated, so use a new folder after changing the code or the recipe.
 """
 
 import argparse
 import json
+import math
 import os
+import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -38,7 +41,7 @@ CHANGES = {
     "continuous_f0": ["excitation.sine_f0=continuous"],
     "full_rate_dilations": ["excitation.dilation_rate=full"],
     "flow_without_pitch": ["model.flow.pitch_conditioning=false"],
-    "no_shifted_targets": ["shifted_targets.share=0"],
+    "no_shifted_targets": ["shifted_targets.share=0", "model.flow.follows_shift=true"],
     "no_adversary": adversaries_from(10**9),
     "adversary_at_once": adversaries_from(0),
     "regressed_pitch": ["model.intonation=regressed"],
@@ -57,7 +60,7 @@ def split(filelist: Path, folder: Path) -> None:
 
 
 def configure(folder: Path, name: str, milliseconds: int) -> Config:
-    """The recipe's schedules in little, with a millisecond of processor time for each step."""
+    """A millisecond of processor time stands for a step. The adversaries start at a third."""
     settings = [f"data.train={folder}/train.csv", f"data.val={folder}/held.csv"]
     settings += [f"schedule.steps={milliseconds}", f"schedule.warmup_steps={milliseconds // 15}"]
     settings += ["data.frontend=espeak", "alignment.noise_decay=5e-9"]
@@ -68,6 +71,7 @@ def configure(folder: Path, name: str, milliseconds: int) -> Config:
 
 def train(folder: Path, name: str, seconds: float) -> int:
     """Returns how many steps there was time for."""
+    shutil.rmtree(folder / name, ignore_errors=True)  # of an attempt that was cut short
     plan = make_plan(configure(folder, name, round(1000 * seconds)), folder / name)
     state = loop.starting_state(plan, World(claim_device(0)))
     trainer, batches = loop.Loop(plan, state), Batches(plan.train, plan.config)
@@ -85,7 +89,7 @@ def train(folder: Path, name: str, seconds: float) -> int:
 
 def run(folder: Path, seconds: float, name: str) -> str:
     """Train and measure one variant unless that is done, and give its row of the table."""
-    result = folder / f"{name}.json"
+    result = folder / f"{name}_{seconds:g}s.json"
     if not result.exists():
         facts = {"steps": train(folder, name, seconds)}
         figures = evaluate(folder / name, folder / "held.csv").as_json()
@@ -94,9 +98,9 @@ def run(folder: Path, seconds: float, name: str) -> str:
     voice, shifts = facts["voice"], facts["voice"]["shifts"].values()
     return (
         f"| `{name}` | {facts['steps']} | {voice['character_error']:.1%} "
-        f"| {voice['dnsmos']:.2f} | {voice['mcd']:.2f} | {voice['pitch_spread_ratio']:.0%} "
-        f"| {max(each['pitch_error'] for each in shifts):.0f} "
-        f"| {min(each['voiced_kept'] for each in shifts):.0%} |"
+        f"| {voice['dnsmos_p808']:.2f} | {voice['mcd']:.2f} | {voice['pitch_spread_ratio']:.0%} "
+        f"| {max(each['pitch_error'] or math.inf for each in shifts):.0f} "
+        f"| {min(each['voiced_kept'] or 0 for each in shifts):.0%} |"
     )
 
 

@@ -6,7 +6,7 @@ model:
   speaker_channels: 16
   text_encoder: {channels: 96, feed_forward_channels: 192, layers: 3, dropout: 0}
   posterior: {input: mel, channels: 96, layers: 3, kernel_size: 3}
-  flow: {couplings: 2, channels: 64, layers: 2}
+  flow: {couplings: 2, channels: 64, layers: 2, follows_shift: false}
   duration_predictor: {channels: 64, layers: 2, dropout: 0}
   pitch_predictor: {channels: 64, layers: 4, dropout: 0}
   intonation: sampled

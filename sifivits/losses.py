@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from sifivits.commons import Gaussian, masked_mean
 from sifivits.config.schema import AudioConfig
 from sifivits.mel_processing import at_resolution, log_mel, stft_magnitude
+from sifivits.models.pitch import f0_weight
 
 
 def least_squares(score: Tensor, *, target: float, mask: Tensor | None = None) -> Tensor:
@@ -84,8 +85,8 @@ def holding_total(log_durations: Tensor, mask: Tensor) -> Tensor:
 
 
 def pitch_loss(*, real: Tensor, predicted: Tensor, voiced: Tensor, mask: Tensor) -> Tensor:
-    """L1 of log F0 [B, 1, frames]. Unvoiced frames count for little, as theirs is interpolated."""
-    return masked_mean((predicted - real).abs(), mask * torch.where(voiced, 1.0, 0.1))
+    """L1 of log F0 [B, 1, frames]."""
+    return masked_mean((predicted - real).abs(), mask * f0_weight(voiced))
 
 
 def voicing_loss(*, voiced: Tensor, logit: Tensor, mask: Tensor) -> Tensor:

@@ -34,12 +34,14 @@ def test_table_json_and_page(run_eval, filelist, tmp_path, capsys):
     recordings = result["recordings"]
     assert recordings["seconds"] == pytest.approx(seconds, abs=0.04)
     assert (recordings["mcd"], recordings["character_error"]) == (0, None)
-    assert recordings["shifts"]["0"]["pitch_error"] < 5
+    assert recordings["shifts"]["+0"]["pitch_error"] < 5
     assert result["voice"]["mcd"] > 5  # it has trained for two steps
-    assert list(result["voice"]["shifts"]) == ["-12", "-6", "0", "6", "12"]
+    assert list(result["voice"]["shifts"]) == ["-12", "-6", "+0", "+6", "+12"]
     assert list(result["speakers"]) == ["high", "low"]
     table = capsys.readouterr().out
-    assert re.search(rf"DNSMOS.*{result['voice']['dnsmos']:.2f} +{recordings['dnsmos']:.2f}", table)
+    assert re.search(
+        rf"DNSMOS.*{result['voice']['dnsmos_p808']:.2f} +{recordings['dnsmos_p808']:.2f}", table
+    )
     assert "Speaker low" in table
 
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
@@ -59,7 +61,7 @@ def test_a_voice_that_buzzes_when_shifted_is_flagged(run_eval, monkeypatch):
         return Spoken(0.1 * torch.randn(256).repeat(100) if semitones == 6 else tone, f0)
 
     class Hears:
-        name = "mock"
+        name, counts_words = "mock", True
 
         def __call__(self, wave, rate):
             return "MA SO" if len(wave) == 25600 else "ma to"
@@ -67,7 +69,7 @@ def test_a_voice_that_buzzes_when_shifted_is_flagged(run_eval, monkeypatch):
     monkeypatch.setattr(Synthesizer, "say", say)
     monkeypatch.setattr(report, "_recogniser", lambda *_: Hears())
     result = run_eval(["000|ma so"], "--speaker", "low")
-    assert [warning[:14] for warning in result["warnings"]] == ["At 6 semitones"]
+    assert [warning[:14] for warning in result["warnings"]] == ["At +6 semitone"]
     assert result["voice"]["shifts"]["-12"]["pitch_error"] < 1
     assert [result[side]["word_error"] for side in ("voice", "recordings")] == [0, 0.5]
     assert result["voice"]["duration_ratio"] == pytest.approx(1.6 / result["recordings"]["seconds"])

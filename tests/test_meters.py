@@ -100,6 +100,11 @@ def test_pesq_is_highest_for_a_copy_and_absent_for_too_little():
     assert fidelity.pesq(real=real, fake=0 * real, sample_rate=22050) is None
 
 
+def test_pesq_survives_a_long_clip_of_many_bursts():
+    bursts = np.tile(np.concatenate([harmonics(GLIDE[:14]), hiss(14 * 256, 1e-4)]), 66)
+    assert fidelity.pesq(real=bursts, fake=bursts, sample_rate=16000) > 4.6
+
+
 def test_naturalness_equals_microsofts_own_code_and_falls_with_noise():
     from speechmos import dnsmos
 
@@ -114,6 +119,10 @@ def test_error_rates_pool_sentences_and_ignore_case_and_punctuation():
     assert rates == {"character_error": pytest.approx(1 / 17), "word_error": pytest.approx(1 / 5)}
 
 
+def test_text_without_a_word_has_no_error_rate():
+    assert error_rates(texts=["..."], heard=["hello"]) == {}
+
+
 def test_recogniser_that_cannot_load_says_what_to_do(tmp_path):
     with pytest.raises(UserError, match="or none"):
         Recogniser("en", str(tmp_path))
@@ -126,5 +135,8 @@ def test_recognisers_hear_a_recording_and_not_its_reverse(model):
     assert error_rates(texts=text, heard=[recogniser(wave, rate)])["character_error"] < 0.1
     assert error_rates(texts=text, heard=[recogniser(wave[::-1], rate)])["character_error"] > 0.5
     if model:
+        late = np.concatenate([wave, np.zeros(30 * rate), wave])
+        assert recogniser(late, rate).count("modern") == 2
+        assert not Recogniser("cmn", model).counts_words
         with pytest.raises(UserError, match="does not know the language 'xx'"):
             Recogniser("xx", model)

@@ -7,6 +7,7 @@ import torch
 from helpers import load
 
 from sifivits import UserError, Voice
+from sifivits.models.flow import Flow
 from sifivits.models.synthesizer import Synthesizer
 
 
@@ -51,6 +52,15 @@ def test_speakers_by_name_or_index(voice):
 def test_speed_scales_the_length_within_a_frame(voice, speed):
     plain, changed = (len(voice.say("ma so ti lu", speed=s, noise=0).f0) for s in (1, speed))
     assert abs(changed * speed - plain) <= max(1, speed)
+
+
+@pytest.mark.parametrize("follows", [True, False])
+def test_flow_sees_a_shift_only_if_configured(project, follows, monkeypatch):
+    voice, seen = Voice.load(project.train(f"model.flow.follows_shift={follows}")), []
+    monkeypatch.setattr(Flow, "inverse", lambda _, latent, *rest: seen.append(rest[2].hz) or latent)
+    for shift in (0, 12):
+        voice.say("ma", pitch=shift, noise=0)
+    torch.testing.assert_close(seen[1], seen[0] * (2 if follows else 1))
 
 
 def test_unknown_symbols_get_one_warning(voice, caplog):

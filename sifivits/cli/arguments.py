@@ -77,7 +77,12 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="also write a page with audio and plots")
     add("--format", default="auto", choices=["auto", "vits", "ljspeech"], help="as data.format")
     add("--speaker", metavar="S", help="who says every row (default: the list's speakers)")
-    add("--recogniser", metavar="MODEL", help="a Hugging Face name, a folder, or none")
+    add(
+        "--recogniser",
+        "--recognizer",
+        metavar="MODEL",
+        help="a Hugging Face name, a folder, or none",
+    )
     add("--language", metavar="CODE", help="for the recogniser (default: the voice's)")
     add("--seed", type=int, default=0, metavar="N", help="of the voice's noise (default: 0)")
     add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")

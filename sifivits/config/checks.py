@@ -135,6 +135,7 @@ def _needless_or_missing(config: Config) -> Iterator[str]:
 def idle_settings(config: Config) -> dict[str, str]:
     """The settings that are not at their default but do nothing, with what each needs."""
     cosine, judges = config.schedule.name == "cosine", config.discriminator
+    pitched = config.model.flow.pitch_conditioning
     sampled = config.model.intonation == "sampled"
     sines = {"sine", "sines", "pulses"} & set(config.excitation.signal_types)
     sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
@@ -166,6 +167,7 @@ def idle_settings(config: Config) -> dict[str, str]:
         ("loss", ("intonation",), sampled, "model.intonation is sampled"),
         ("shifted_targets", ("semitones",), config.shifted_targets.share, "its share is above 0"),
         ("vocoder.envelope", ("channels",), config.vocoder.envelope.knots, "it has knots"),
+        ("model.flow", ("follows_shift",), pitched, "model.flow.pitch_conditioning is true"),
         ("finetune", bases, config.finetune.base, "finetune.base is set"),
     ]
     settings = settings_of(config)

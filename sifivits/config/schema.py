@@ -152,6 +152,8 @@ class FlowConfig(Section):
     """Attention heads of each coupling's transformer block."""
     pitch_conditioning: bool = True
     """Whether the flow sees F0 and voicing, so that the latent can agree with the excitation."""
+    follows_shift: bool = True
+    """Whether it sees a pitch shift when speaking. Turn it off if training has shifted targets."""
 
 
 class PredictorConfig(Section):
@@ -192,9 +194,9 @@ class ExcitationConfig(Section):
     signal_types: Some[SignalType] = ("sine",)
     """One channel each: `sine`, `sines` (5 harmonics), `pulses` (all), `noise`, `uv` (voicing)."""
     sine_f0: F0Kind = "raw"
-    """The sines' F0: `raw` is silent where unvoiced, `continuous` is interpolated across."""
+    """F0 of sines and pulses: `raw` is silent where unvoiced, `continuous` is interpolated."""
     sine_amplitude: PositiveFloat = 1.0
-    """Amplitude of the sines."""
+    """Amplitude of the sines. Pulses have the same power as one sine."""
     voiced_noise: NonNegativeFloat = 0.03
     """Noise added to the sines where they sound."""
     unvoiced_noise: NonNegativeFloat = 0.33

@@ -1,6 +1,7 @@
 """The clips of a list, made ready for one voice."""
 
 import logging
+import unicodedata
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,7 @@ def read_cases(
     """With a `speaker`, that one says every row."""
     config, known = trained.synthesizer.config, trained.speakers
     rows, skipped, columns = read_filelist(filelist, list_format)
+    speaker = speaker and unicodedata.normalize("NFC", speaker)
     if speaker is None and len(known) == len({row.speaker for row in rows}) == 1:
         speaker = known[0]
     if speaker not in known and (speaker is not None or "speaker" not in columns):

@@ -17,7 +17,7 @@ BUZZ_LIMIT = 0.05  # of voiced frames
 LABELS = {
     "character_error": ("Character error", ".1%"),
     "word_error": ("Word error", ".1%"),
-    "dnsmos": ("DNSMOS P.808, predicted", ".2f"),
+    "dnsmos_p808": ("DNSMOS P.808, predicted", ".2f"),
     "mcd": ("Mel-cepstral distortion of reconstruction, dB", ".2f"),
     "pesq": ("PESQ of reconstruction", ".2f"),
     "seconds": ("Total duration, s", ".1f"),
@@ -33,10 +33,11 @@ SHIFT_LABELS = {
 }
 
 
-def summarise(sentences: Sequence[Measured]) -> dict[str, Figures]:
+def summarise(sentences: Sequence[Measured], *, counts_words: bool) -> dict[str, Figures]:
     """The figures of each side. One that could not be measured is None."""
     sides = {side: _summarise_side(sentences, side) for side in SIDES}
     for figures in sides.values():
+        figures["word_error"] = figures["word_error"] if counts_words else None
         for key, ratio in {
             "seconds": "duration_ratio",
             "pitch_spread": "pitch_spread_ratio",
@@ -50,7 +51,7 @@ def buzz_warnings(sides: dict[str, Figures], frame_rate: float) -> list[str]:
     return [
         f"At {shift} semitones, {figures['buzz']:.0%} of voiced frames buzz at the frame rate "
         f"({frame_rate:.0f} Hz) instead of following the pitch. "
-        "Train on with shifted_targets.share above 0."
+        "Train on with a higher shifted_targets.share."
         for shift, figures in sides["voice"]["shifts"].items()
         if (figures["buzz"] or 0) > BUZZ_LIMIT
     ]
@@ -62,7 +63,7 @@ def tables(sides: dict[str, Figures]) -> list[list[list[str]]]:
     def cell(value: float | None, style: str) -> str:
         return "-" if value is None else format(value, style)
 
-    columns = [*sides["voice"]["shifts"].values(), sides["recordings"]["shifts"]["0"]]
+    columns = [*sides["voice"]["shifts"].values(), sides["recordings"]["shifts"]["+0"]]
     return [
         [
             ["", "Voice", "Recordings"],
@@ -90,7 +91,7 @@ def _summarise_side(sentences: Sequence[Measured], side: str) -> Figures:
     figures: Figures = dict.fromkeys(LABELS)
     if heard := [reading.heard for reading in readings if reading.heard is not None]:
         figures |= error_rates(texts=[sentence.row.text for sentence in sentences], heard=heard)
-    for key in ("dnsmos", "mcd", "pesq"):
+    for key in ("dnsmos_p808", "mcd", "pesq"):
         values = [value for reading in readings if (value := getattr(reading, key)) is not None]
         figures[key] = fmean(values) if values else None
     contours = [(each.row.speaker, each.readings[side].pitch[0].heard) for each in sentences]
@@ -100,7 +101,7 @@ def _summarise_side(sentences: Sequence[Measured], side: str) -> Figures:
         "median_f0": float(np.median(f0[f0 > 0])) if f0.any() else None,
         "pitch_spread": pitch_spread(contours),
         "shifts": {
-            str(shift): dict.fromkeys(SHIFT_LABELS)
+            f"{shift:+d}": dict.fromkeys(SHIFT_LABELS)
             | pitch_figures([reading.pitch[shift] for reading in readings])
             for shift in readings[0].pitch
         },

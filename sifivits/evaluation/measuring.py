@@ -25,7 +25,7 @@ class Reading(NamedTuple):
 
     seconds: float
     heard: str | None
-    dnsmos: float
+    dnsmos_p808: float
     mcd: float
     pesq: float | None
     pitch: dict[int, PitchCheck]  # by shift
@@ -86,7 +86,7 @@ class Examiner:
         return Reading(
             seconds=len(speech) / rate,
             heard=self.recogniser(speech, rate) if self.recogniser else None,
-            dnsmos=self.naturalness(speech, rate),
+            dnsmos_p808=self.naturalness(speech, rate),
             mcd=fidelity.mel_cepstral_distortion(**pair, f0=recording.f0, audio=self.audio),
             pesq=fidelity.pesq(**pair, sample_rate=rate),
             pitch=pitch,

@@ -11,12 +11,13 @@ from sifivits.evaluation.clips import read_cases
 from sifivits.evaluation.figures import Figures, buzz_warnings, summarise
 from sifivits.evaluation.measuring import Examiner, Measured
 from sifivits.inference.loading import load_trained
-from sifivits.meters.words import Recogniser
+from sifivits.meters.words import Recogniser, plain
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.terminal import progress_bar
 
 log = logging.getLogger(__name__)
 
+DEAF_ERROR = 0.3
 EXHIBITED = 4  # sentences on the page
 
 
@@ -26,6 +27,7 @@ class Report:
     filelist: Path
     audio: AudioConfig
     recogniser: str | None
+    seed: int
     sentences: list[Measured]
     skipped: list[Skipped]
     overall: dict[str, Figures]
@@ -44,6 +46,7 @@ class Report:
             "checkpoint": str(self.checkpoint),
             "filelist": str(self.filelist),
             "recogniser": self.recogniser,
+            "seed": self.seed,
             **self.overall,
             "speakers": self.speakers,
             "warnings": self.warnings,
@@ -80,8 +83,17 @@ def evaluate(
             sentences.append(examiner.measure(case, exhibit=index < EXHIBITED))
             bar.advance(task)
 
-    audio, overall = trained.synthesizer.config.audio, summarise(sentences)
+    counts_words = recogniser is not None and recogniser.counts_words
+    audio = trained.synthesizer.config.audio
+    overall = summarise(sentences, counts_words=counts_words)
     warnings = buzz_warnings(overall, audio.sample_rate / audio.hop_length)
+    if (overall["recordings"]["character_error"] or 0) > DEAF_ERROR:
+        warnings.append(
+            "The recogniser misreads the recordings themselves, so its figures say little. "
+            "Check the texts, --language and --recogniser."
+        )
+    if recogniser and (mute := [each.row.path for each in sentences if not plain(each.row.text)]):
+        warnings.append(f"The texts of {some_of(mute)} have no word, and count in no error rate.")
     if unscored := [each.row.path for each in sentences if each.readings["voice"].pesq is None]:
         warnings.append(f"PESQ finds too little speech to score {some_of(unscored)}.")
     return Report(
@@ -89,11 +101,14 @@ def evaluate(
         filelist=filelist,
         audio=audio,
         recogniser=recogniser.name if recogniser else None,
+        seed=seed,
         sentences=sentences,
         skipped=skipped,
         overall=overall,
         speakers={
-            name: summarise([each for each in sentences if each.row.speaker == name])
+            name: summarise(
+                [each for each in sentences if each.row.speaker == name], counts_words=counts_words
+            )
             for name in sorted({each.row.speaker for each in sentences})
         },
         warnings=warnings,
@@ -105,7 +120,7 @@ def _recogniser(
 ) -> Recogniser | None:
     if data.frontend != "phonemes" and name != "none":
         recogniser = Recogniser(language or data.language, name, device)
-        log.info("%s listens for the language %s.", recogniser.name, language or data.language)
+        log.info("The recogniser is %s.", recogniser.name)
         return recogniser
     if language or name not in (None, "none"):
         raise UserError(

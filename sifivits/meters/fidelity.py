@@ -1,5 +1,9 @@
 """How close a reconstruction is to its recording. The two are aligned, and equally long."""
 
+import contextlib
+import math
+from statistics import fmean
+
 import numpy as np
 import scipy.fft
 import soxr
@@ -11,6 +15,7 @@ from sifivits.utils.extras import from_eval_extra
 
 RATE = 16000  # of both measures, so that figures compare across recipes
 ORDER, WARP, POINTS = 24, 0.42, 256  # the usual mel-cepstrum at that rate
+PESQ_SECONDS = 10  # at a time, since its C code crashes on more than 50 utterances
 SILENCE_DB = 40  # below the loudest frame
 
 
@@ -27,13 +32,15 @@ def mel_cepstral_distortion(*, real: Signal, fake: Signal, f0: Signal, audio: Au
 def pesq(*, real: Signal, fake: Signal, sample_rate: int) -> float | None:
     """Wide-band PESQ, from 1.04 to 4.64. None if it finds too little speech to score."""
     library = from_eval_extra("pesq")
-    if not fake.any():
-        return None
-    waves = [soxr.resample(wave, sample_rate, RATE) for wave in (real, fake)]
-    try:
-        return float(library.pesq(RATE, *waves, "wb"))
-    except (library.BufferTooShortError, library.NoUtterancesError):
-        return None
+    pieces, scores = math.ceil(len(real) / sample_rate / PESQ_SECONDS), []
+    waves = (
+        np.array_split(soxr.resample(wave, sample_rate, RATE), pieces) for wave in (real, fake)
+    )
+    for recorded, made in zip(*waves, strict=True):
+        with contextlib.suppress(library.BufferTooShortError, library.NoUtterancesError):
+            if made.any():
+                scores.append(library.pesq(RATE, recorded, made, "wb"))
+    return fmean(scores) if scores else None
 
 
 def _mel_cepstra(power: Signal) -> Signal:

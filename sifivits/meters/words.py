@@ -13,6 +13,8 @@ from sifivits.utils.extras import from_eval_extra
 
 # For English, one without a language model, which would mend what the voice got wrong.
 ENGLISH, MULTILINGUAL = "facebook/wav2vec2-base-960h", "openai/whisper-small"
+UNSPACED = {"ja", "km", "lo", "my", "th", "yue", "zh"}  # so their words cannot be counted
+WHISPER_SECONDS = 30  # it hears no more at a time
 WHISPER_CODES = {"cmn": "zh", "nb": "no"}  # where espeak's differ
 
 
@@ -21,7 +23,10 @@ class Recogniser:
 
     def __init__(self, language: str, name: str | None = None, device: str = "cpu") -> None:
         code = language.lower().replace("_", "-").partition("-")[0]
+        code = WHISPER_CODES.get(code, code)
+        self.counts_words = code not in UNSPACED
         self.name = name or (ENGLISH if code == "en" else MULTILINGUAL)
+        from_eval_extra("jiwer")  # now, and not after all the listening
         transformers = from_eval_extra("transformers")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -40,7 +45,6 @@ class Recogniser:
         self._model = model.to(device).eval()
         self._options = {}
         if self._whisper and getattr(model.generation_config, "is_multilingual", False):
-            code = WHISPER_CODES.get(code, code)
             if f"<|{code}|>" not in model.generation_config.lang_to_id:
                 raise UserError(
                     f"{self.name} does not know the language {language!r}. "
@@ -53,19 +57,24 @@ class Recogniser:
         rate = self._processor.feature_extractor.sampling_rate
         wave = soxr.resample(wave, sample_rate, rate)
         wave = np.pad(wave, (0, max(0, rate // 10 - len(wave))))  # the convolutions' least input
-        inputs = self._processor(audio=wave, sampling_rate=rate, return_tensors="pt")
+        long = self._whisper and len(wave) > WHISPER_SECONDS * rate
+        whole = {"truncation": False, "padding": "longest"} if long else {}
+        inputs = self._processor(audio=wave, sampling_rate=rate, return_tensors="pt", **whole)
         inputs = inputs.to(self._model.device)
         if not self._whisper:
             return self._processor.decode(self._model(**inputs).logits[0].argmax(-1))
-        tokens = self._model.generate(**inputs, **self._options)
+        tokens = self._model.generate(**inputs, **self._options, return_timestamps=long)
         return self._processor.decode(tokens[0], skip_special_tokens=True).strip()
 
 
 def error_rates(*, texts: Sequence[str], heard: Sequence[str]) -> dict[str, float]:
-    """Edits over the length of all the texts, without case or punctuation."""
+    """Edits over the length of the texts that have words, without case or punctuation."""
     jiwer = from_eval_extra("jiwer")
-    pair = [plain(text) for text in texts], [plain(text) for text in heard]
-    return {"character_error": float(jiwer.cer(*pair)), "word_error": float(jiwer.wer(*pair))}
+    pairs = [(plain(text), plain(said)) for text, said in zip(texts, heard, strict=True)]
+    sides = [list(side) for side in zip(*(pair for pair in pairs if pair[0]), strict=True)]
+    if not sides:
+        return {}
+    return {"character_error": float(jiwer.cer(*sides)), "word_error": float(jiwer.wer(*sides))}
 
 
 def plain(text: str) -> str:

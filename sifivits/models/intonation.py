@@ -13,7 +13,7 @@ from sifivits.batch import Pitch
 from sifivits.commons import Noise, full_precision
 from sifivits.config.schema import ModelConfig
 from sifivits.models.encoders import EncodedText
-from sifivits.models.pitch import PitchPrediction, to_octaves
+from sifivits.models.pitch import PitchPrediction, f0_weight, to_octaves
 from sifivits.modules.layers import ConvStack, conv, zeroed
 
 KNOT_FRAMES = 4  # coarser than frames, so that what is left of the noise cannot roughen the voice
@@ -25,7 +25,7 @@ SOLVER_STEPS = 8
 class Velocities(NamedTuple):
     predicted: Tensor  # [B, 1, knots]
     true: Tensor  # [B, 1, knots]
-    weight: Tensor  # [B, 1, knots], the share of each knot's frames that are voiced
+    weight: Tensor  # [B, 1, knots], in the loss
 
 
 class IntonationSampler(nn.Module):
@@ -45,12 +45,12 @@ class IntonationSampler(nn.Module):
     ) -> Velocities:
         """The velocity at a random time on the line from noise to the `real` departure."""
         condition, mask = self._condition(text, speaker, mean)
-        voiced = real.voiced[:, None] * text.mask
+        weight = f0_weight(real.voiced[:, None]) * text.mask * (real.hz[:, None] > 0)
         departure = (to_octaves(real.hz)[:, None] - mean.octaves.detach()) / UNIT_OCTAVES
-        end = _at_knots(departure.clamp(-LIMIT, LIMIT), voiced)
+        end = _at_knots(departure.clamp(-LIMIT, LIMIT), weight)
         start, time = noise.like(end), noise.like(end[..., :1]).sigmoid()
         predicted = self._velocity(torch.lerp(start, end, time), time, condition, mask)
-        return Velocities(predicted, end - start, _at_knots(voiced, text.mask))
+        return Velocities(predicted, end - start, _at_knots(weight, text.mask))
 
     def sample(
         self, text: EncodedText, speaker: Tensor, mean: PitchPrediction, noise: Noise
@@ -86,4 +86,4 @@ def _at_knots(values: Tensor, weights: Tensor) -> Tensor:
         padded = F.pad(frames, (0, -frames.shape[2] % KNOT_FRAMES))
         return padded.unflatten(2, (-1, KNOT_FRAMES)).sum(3)
 
-    return sums(values * weights) / sums(weights).clamp(min=1)
+    return sums(values * weights) / sums(weights).clamp(min=1e-6)

@@ -18,6 +18,11 @@ def to_octaves(hz: Tensor) -> Tensor:
     return (torch.where(hz > 0, hz, REFERENCE_HZ) / REFERENCE_HZ).log2()
 
 
+def f0_weight(voiced: Tensor) -> Tensor:
+    """Of each frame in a loss. Unvoiced ones count for little, as their F0 is interpolated."""
+    return torch.where(voiced, 1.0, 0.1)
+
+
 class PitchPrediction(NamedTuple):
     octaves: Tensor  # [B, 1, frames]
     voicing_logit: Tensor  # [B, 1, frames]

@@ -200,9 +200,8 @@ class Synthesizer(nn.Module):
             variation = noise._replace(scale=noise.scale / SPEAKING_NOISE)
             prediction = self.intonation.sample(expanded, speaker, prediction, variation)
         pitch = prediction.pitch(semitones)
-        # Shifted targets pair the latent of the speaker's own pitch with any excitation.
-        own_pitch = prediction.pitch() if self.config.shifted_targets.share else pitch
-        latent = self.flow.inverse(expanded.prior.sample(noise), mask, speaker, own_pitch)
+        flow_pitch = pitch if self.config.model.flow.follows_shift else prediction.pitch()
+        latent = self.flow.inverse(expanded.prior.sample(noise), mask, speaker, flow_pitch)
 
         # The vocoder knows its hiss at one level only, and makes no fricative without it.
         hiss = Noise(generator=noise.generator) if noise.scale else FixedNoise()

@@ -1,6 +1,8 @@
 """Speech from text at each validation: the cheap meters of `sifivits eval`, and test sentences."""
 
-import math
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
@@ -36,8 +38,10 @@ class Metered(NamedTuple):
 
 
 def meter_speech(synthesizer: Synthesizer, clips: ClipDataset) -> dict[str, float]:
-    """Figures of a few clips, spread over the list so that its order favours no speaker."""
-    indices = range(0, len(clips), math.ceil(len(clips) / METERED_CLIPS))
+    """Figures of a few clips, taken from each speaker in turn."""
+    counters: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    turns = [next(counters[clip.row.speaker]) for clip in clips.clips]
+    indices = sorted(range(len(clips)), key=turns.__getitem__)[:METERED_CLIPS]
     with evaluating(synthesizer):
         metered = [_meter(synthesizer, clips[index], index) for index in indices]
     figures = {"val/mcd": fmean(clip.distortion for clip in metered)}

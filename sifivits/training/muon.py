@@ -14,7 +14,7 @@ from torch.optim.adamw import adamw
 from sifivits.config.schema import OptimizerConfig
 
 MOMENTUM = 0.9
-LEAST_SIDE = 16  # a thinner matrix has little to orthogonalise
+LEAST_SIDE = 16  # thinner ones have little to orthogonalise. Stored states rely on this split
 ADAMW_RMS = 0.2  # of a typical update, so that both learning rates mean alike
 NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
 

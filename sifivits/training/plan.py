@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 # Settings that decide the weights' shapes or meaning, so that a run cannot change them.
 FIXED = ("audio.", "model.", "vocoder.", "excitation.", "discriminator.", "data.frontend")
-FIXED_EXCEPT = (".dropout",)
+FIXED_EXCEPT = (".dropout", ".follows_shift")
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,9 @@ def make_plan(config: Config, folder: Path) -> Plan:
     base_files, base_symbols = {}, []
     if saved is not None:
         language = ("data.language",) if config.data.frontend == "espeak" else ()
-        rates = (
-            saved["config"]["optimizer"]["muon_learning_rate"],
-            config.optimizer.muon_learning_rate,
-        )
-        optimizer = ("optimizer.muon_learning_rate",) if None in rates else ()
+        both = (Config.model_validate(saved["config"]), config)
+        switchable = any(each.optimizer.muon_learning_rate is None for each in both)
+        optimizer = ("optimizer.muon_learning_rate",) if switchable else ()
         _refuse_fixed_changes(saved, config, folder, FIXED + language + optimizer)
     elif config.finetune.base is not None:
         base_path, base = read_generator(Path(config.finetune.base))
