@@ -1,4 +1,5 @@
 # 44.1 kHz, for a large GPU, at the sizes of SiFi-VITS2.
+base: 22khz
 audio:
   sample_rate: 44100
   hop_length: 512
@@ -18,11 +19,7 @@ vocoder:
   upsample_scales: [8, 8, 2, 2, 2]
   source_dilations: [[1], [1, 2], [1, 2, 4], [1, 2, 4, 8], [1, 2, 4, 8, 16]]
   filter_dilations: [[1, 3, 5], [1, 3, 5], [1, 3, 5]]
+  envelope: {knots: 44}
 discriminator:
   spectral: {fft_sizes: [512, 1024, 2048, 4096]}
   period: {periods: [2, 3, 5, 7, 11, 17, 23, 37]}
-loss:
-  latent_mel: 45
-train:
-  batch_size: 32
-  max_steps: 500000

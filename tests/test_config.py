@@ -157,6 +157,9 @@ def test_published_flat_config_has_the_sizes_of_the_44khz_recipe():
         "audio.win_length",  # these three spell out their defaults
         "discriminator.spectral.hop_lengths",
         "discriminator.spectral.win_lengths",
+        "discriminator.spectral.magnitude",  # and these three are our additions
+        "model.intonation",
+        "vocoder.envelope.knots",
         "model.duration_predictor.dropout",
         "model.pitch_predictor.dropout",
     }

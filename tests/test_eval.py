@@ -32,7 +32,7 @@ def test_table_json_and_page(run_eval, filelist, tmp_path, capsys):
     assert [skip["line"] for skip in result["skipped"]] == [3, 4, 5]
     seconds = sum(soundfile.info(filelist.parent / f"wavs/00{n}.wav").duration for n in (0, 1))
     recordings = result["recordings"]
-    assert recordings["seconds"] == pytest.approx(seconds, abs=0.04)
+    assert recordings["seconds"] == pytest.approx(seconds)
     assert (recordings["mcd"], recordings["character_error"]) == (0, None)
     assert recordings["shifts"]["+0"]["pitch_error"] < 5
     assert result["voice"]["mcd"] > 5  # it has trained for two steps

@@ -15,7 +15,12 @@ from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.generator import SiFiGAN
 from sifivits.sifigan.residual import cheaptrick, residual_loss
 
-CONFIG = config_of("22khz", "excitation.sine_f0=continuous", "excitation.sine_amplitude=0.1")
+CONFIG = config_of(
+    "22khz",
+    "excitation.signal_types=[sine]",
+    "excitation.sine_f0=continuous",
+    "excitation.sine_amplitude=0.1",
+)
 
 
 def arrays(name):

@@ -63,6 +63,8 @@ class Examiner:
             "voice": self._read(spoken[0][0], rebuilt, recording, checks),
             "recordings": self._read(recording.wave, recording.wave, recording, {0: recorded}),
         }
+        # Its own length, and not that of whole frames.
+        readings["recordings"] = readings["recordings"]._replace(seconds=recording.seconds)
         if not exhibit:
             return Measured(row, readings, [])
         exhibits = [
