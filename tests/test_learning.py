@@ -82,7 +82,7 @@ def test_demo_recovers_durations_and_pitch(tmp_path):
             f"shift {shift:+d}: frames off, mean {frames.mean():.2f} and most {frames.max():.2f}; "
             f"cents off, median {np.median(cents):.0f} and most {cents.max():.0f}"
         )
-        # One length for all syllables would be 3.3 frames off, and one pitch 200 cents or more.
+        # One length for all syllables would be 3.2 frames off, and one pitch 200 cents or more.
         assert frames.mean() < 1
         assert np.median(cents) < 30
         assert np.percentile(cents, 90) < 75
