@@ -14,8 +14,6 @@ discriminator:
   spectral: {magnitude: log}
 loss:
   latent_mel: 45
-optimizer:
-  muon_learning_rate: 5e-4
 schedule:
   warmup_steps: 200
   waveform_adversarial_start: 2000
