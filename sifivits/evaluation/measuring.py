@@ -102,10 +102,9 @@ class Examiner:
 
     def _reconstruct(self, case: Case) -> Signal:
         f0, speaker = case.recording.f0, self.speakers.index(case.row.speaker)
-        parts = (case.recording.wave, continuous_f0(f0), f0 > 0)
-        wave, *pitch = (torch.from_numpy(part)[None].to(self.device) for part in parts)
+        wave, *pitch = map(torch.from_numpy, (case.recording.wave, continuous_f0(f0), f0 > 0))
         rebuilt = self.synthesizer.reconstruct(wave, Pitch(*pitch), speaker, self._noise(case, 1))
-        return rebuilt[0].cpu().numpy()
+        return rebuilt.numpy()
 
     def _noise(self, case: Case, scale: float) -> Noise:
         # A seed for each sentence, or all would share the accidents of one intonation.

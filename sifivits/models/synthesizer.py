@@ -143,13 +143,18 @@ class Synthesizer(nn.Module):
 
     @torch.no_grad()
     def reconstruct(self, wave: Tensor, pitch: Pitch, speaker_id: int, noise: Noise) -> Tensor:
-        """One recording [1, samples] through the posterior and the vocoder, without its text."""
+        """One recording [samples] and its pitch [frames], through the posterior and the vocoder.
+
+        They may be on any device, and the result [samples] is on the CPU.
+        """
+        wave, hz, voiced = (part[None].to(self.speakers.weight.device) for part in (wave, *pitch))
+        pitch = Pitch(hz, voiced)
         speaker = self.speakers.weight[speaker_id][None, :, None]
         lengths = torch.tensor([pitch.hz.shape[1]], device=wave.device)
         magnitude = spectrogram(wave, self.config.audio, lengths)
         posterior = self.posterior_encoder(magnitude, torch.ones_like(magnitude[:, :1]), speaker)
         excitation = make_excitation(pitch, self.config, noise)
-        return self.vocode(posterior.sample(noise), excitation, speaker).audio.clamp(-1, 1)
+        return self.vocode(posterior.sample(noise), excitation, speaker).audio[0].clamp(-1, 1).cpu()
 
     def say(
         self,

@@ -68,18 +68,18 @@ def speak_test_sentences(synthesizer: Synthesizer, plan: Plan) -> dict[str, Tens
 
 
 def _meter(synthesizer: Synthesizer, clip: Example, index: int) -> Metered:
-    audio, device = synthesizer.config.audio, synthesizer.speakers.weight.device
+    audio = synthesizer.config.audio
 
     def say(shift: int) -> PitchCheck:
         noise = _noise(synthesizer, index)
         wave, f0 = synthesizer.say([clip.symbols.tolist()], clip.speaker, noise, semitones=shift)
         return check_pitch(wave.numpy(), f0.numpy(), audio, track_by_yin)
 
-    wave, *pitch = (part[None].to(device) for part in (clip.audio, clip.hz, clip.voiced))
+    pitch = Pitch(clip.hz, clip.voiced)
     rebuilt = synthesizer.reconstruct(
-        wave, Pitch(*pitch), clip.speaker, _noise(synthesizer, index, 1)
+        clip.audio, pitch, clip.speaker, _noise(synthesizer, index, 1)
     )
-    real, fake, f0 = clip.audio.numpy(), rebuilt[0].cpu().numpy(), (clip.hz * clip.voiced).numpy()
+    real, fake, f0 = clip.audio.numpy(), rebuilt.numpy(), pitch.raw.numpy()
     return Metered(
         speaker=clip.speaker,
         distortion=mel_cepstral_distortion(real=real, fake=fake, f0=f0, audio=audio),

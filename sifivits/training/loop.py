@@ -174,7 +174,7 @@ class Loop:
             "config": self.config.model_dump(mode="json"),
             "symbols": list(self.plan.symbols.symbols),
             "speakers": self.plan.speakers,
-            "corpus": fingerprint(self.plan.train.clips),
+            "corpus": self.plan.fingerprint,
         }
         with self.pace.paused():
             checkpoints.save_set(self.state, self.plan.folder, voice, self.best)

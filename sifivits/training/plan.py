@@ -35,6 +35,7 @@ class Plan:
     val: ClipDataset
     symbols: SymbolTable
     speakers: list[str]
+    fingerprint: str  # of the training clips
     test_sentences: list[list[list[int]]]  # the ids of each one's pieces
     best: Best | None
     resume_step: int | None
@@ -58,13 +59,14 @@ def make_plan(config: Config, folder: Path) -> Plan:
     corpus = prepare(config)
     config = corpus.config
     _check_frame_budget(corpus)
+    trained_on = fingerprint(corpus.train)
     if saved is None:
         # The base's symbols stay, so that a small corpus does not cost the voice its rare sounds.
         symbols = SymbolTable.covering([base_symbols, corpus.symbols.symbols])
         speakers = corpus.speakers
     else:
         symbols, speakers = SymbolTable(saved["symbols"]), saved["speakers"]
-        _check_resume(saved, corpus, folder)
+        _check_resume(saved, corpus, folder, trained_on)
         checkpoints.set_aside_newer(folder, saved["step"])
 
     val = [_speakable(clip, symbols) for clip in corpus.val]
@@ -81,6 +83,7 @@ def make_plan(config: Config, folder: Path) -> Plan:
         val=ClipDataset(val, symbols, speakers),
         symbols=symbols,
         speakers=speakers,
+        fingerprint=trained_on,
         test_sentences=test_sentences,
         best=still_comparable(best, config.train.keep_best, fingerprint(val)),
         resume_step=None if saved is None else saved["step"],
@@ -132,7 +135,7 @@ def _refuse_fixed_changes(
         )
 
 
-def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path) -> None:
+def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path, trained_on: str) -> None:
     _refuse_fixed_changes(saved, corpus.config, folder, ("data.phoneme_style",))
     for table, needed in [("symbols", corpus.symbols.symbols), ("speakers", corpus.speakers)]:
         if new := sorted(set(needed) - set(saved[table])):
@@ -150,5 +153,5 @@ def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path) -> None:
             )
     for change in _changes(saved, corpus.config).values():
         log.info("Changed since the checkpoint: %s", change)
-    if saved["corpus"] != fingerprint(corpus.train):
+    if saved["corpus"] != trained_on:
         log.warning("The training clips have changed since the checkpoint.")
