@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sifivits.commons import full_precision
 from sifivits.config.schema import AudioConfig
+from sifivits.mel_scale import mel_filters
 
 # Roughly those of speech, to bring log magnitudes near zero mean and unit spread.
 LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD = -4.5, 2.0
@@ -71,13 +72,7 @@ def _power(wave: Tensor, fft_size: int, hop: int, window: int | None, *, centre:
 @functools.cache
 @torch.inference_mode(False)  # the cached tensor may later be needed for a backward pass
 def _mel_filters(audio: AudioConfig, device: torch.device) -> Tensor:
-    from librosa.filters import mel  # takes seconds, and speaking does not need it
-
-    filters = mel(
-        sr=audio.sample_rate,
-        n_fft=audio.fft_size,
-        n_mels=audio.mel_bands,
-        fmin=audio.mel_fmin,
-        fmax=audio.mel_fmax,
+    filters = mel_filters(
+        audio.sample_rate, audio.fft_size, audio.mel_bands, low=audio.mel_fmin, high=audio.mel_fmax
     )
     return torch.from_numpy(filters).to(device)

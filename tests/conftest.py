@@ -1,5 +1,6 @@
 import logging
 import os
+import tempfile
 
 import pytest
 import torch
@@ -14,6 +15,10 @@ settings.load_profile("seeded")
 # Test processes run side by side, and tiny models gain nothing from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+# Tests compare with librosa, whose compiled code crashes if two processes cache it in one place.
+NUMBA_CACHE = tempfile.TemporaryDirectory(prefix="numba-")
+os.environ["NUMBA_CACHE_DIR"] = NUMBA_CACHE.name
 
 
 def pytest_runtest_setup(item):

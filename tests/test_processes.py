@@ -141,3 +141,12 @@ def test_mistake_found_by_a_spawned_rank_has_no_traceback(project, trained):
     assert result.returncode == 2
     assert "none of its weights fit D" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_training_caches_no_compiled_code_which_racing_ranks_could_corrupt(project, tmp_path):
+    cache = tmp_path / "numba"
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
+    result = run_command(*SCRIPT, *project.arguments("train.max_steps=1"), env=environment)
+    assert result.returncode == 0, result.stderr
+    assert "mcd" in result.stderr  # the meters ran
+    assert not list(cache.rglob("*.nb[ic]"))

@@ -8,6 +8,7 @@ from sifivits.batch import Pitch
 from sifivits.commons import FixedNoise, Noise
 from sifivits.data_utils.f0 import continuous_f0, track_f0
 from sifivits.mel_processing import log_mel, spectrogram, stft_magnitude
+from sifivits.mel_scale import mel_filters
 from sifivits.sifigan.envelope import filter_and_sum, log_responses
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.residual import cheaptrick, residual_loss
@@ -127,6 +128,16 @@ def test_f0_is_taken_at_the_middle_of_each_frame():
     f0 = track_f0(sum(np.sin(k * phase) / k for k in range(1, 6)).astype(np.float32) / 3, AUDIO)
     # Half a frame off would be 2.2 Hz.
     assert abs(np.median(f0 - hz[HOP // 2 :: HOP])) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("rate", "size", "bands", "low", "high"),
+    [(22050, 1024, 80, 0, None), (44100, 2048, 128, 1200, 9000), (16000, 321, 12, 40, 900)],
+)
+def test_mel_filters_match_librosa(rate, size, bands, low, high):
+    expected = librosa.filters.mel(sr=rate, n_fft=size, n_mels=bands, fmin=low, fmax=high)
+    filters = mel_filters(rate, size, bands, low=low, high=high)
+    np.testing.assert_allclose(filters, expected, rtol=1e-6, atol=1e-9)
 
 
 def test_log_mel_matches_librosa():

@@ -2,16 +2,17 @@
 
 from importlib.resources import files
 
-import librosa
 import numpy as np
 import soxr
 import torch
 
+from sifivits.mel_scale import mel_filters
 from sifivits.meters.pitch import Signal
 from sifivits.utils.extras import from_eval_extra
 
 RATE = 16000
 WINDOW_SECONDS = 9.01
+FFT_SIZE, HOP, BANDS = 321, 160, 120
 
 
 class Naturalness:
@@ -35,8 +36,12 @@ class Naturalness:
         return float(np.mean([self._score(wave[s * RATE : (s + 9) * RATE]) for s in seconds]))
 
     def _score(self, window: Signal) -> float:
-        mel = librosa.feature.melspectrogram(
-            y=window, sr=RATE, n_fft=321, hop_length=160, n_mels=120
+        hann = torch.hann_window(FFT_SIZE, dtype=torch.float64)
+        samples = torch.tensor(window, dtype=torch.float64)
+        spectrum = samples.stft(
+            FFT_SIZE, HOP, window=hann, pad_mode="constant", return_complex=True
         )
-        features = librosa.power_to_db(mel, ref=np.max).T[None] / 40 + 1
+        mel = mel_filters(RATE, FFT_SIZE, BANDS) @ spectrum.abs().square().numpy()
+        decibels = 10 * np.log10(mel.clip(min=1e-10))
+        features = (decibels - decibels.max()).clip(min=-80).T[None] / 40 + 1
         return self._session.run(None, {"input_1": features.astype(np.float32)})[0].item()

@@ -5,14 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-import librosa
 import numpy as np
+import scipy.signal
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sifivits.config.schema import AudioConfig
 from sifivits.utils.extras import from_eval_extra
 
 SHIFTS = (-12, -6, 0, 6, 12)  # in semitones
+YIN_THRESHOLD = 0.1  # the first dip below it is the period, as in the paper
 
 Signal = NDArray[np.floating]
 # From a wave and the lowest and highest Hz, to F0 at the middle of each frame, 0 where unvoiced.
@@ -76,11 +78,29 @@ def track_by_praat(wave: Signal, audio: AudioConfig, low: float, high: float) ->
 def track_by_yin(wave: Signal, audio: AudioConfig, low: float, high: float) -> Signal:
     """Rougher than Praat, but it needs no extra."""
     rate, hop = audio.sample_rate, audio.hop_length
-    window = math.ceil(3 * rate / low)
-    hz = librosa.yin(
-        wave[hop // 2 :], fmin=low, fmax=high, sr=rate, frame_length=window, hop_length=hop
-    )[: len(wave) // hop]
-    return np.where(_periodicity(wave, rate / hz, hop) > 0.5, hz, 0)
+    shortest, longest = math.floor(rate / high), math.ceil(rate / low)
+    window = 3 * longest
+    padded = np.pad(wave.astype(float), window)[window - window // 2 + hop // 2 :]
+    frames = sliding_window_view(padded, window)[::hop][: len(wave) // hop]
+    dips = _yin_differences(frames, longest + 2)
+    before, at, after = (dips[:, shortest + step : longest + 1 + step] for step in (-1, 0, 1))
+    deep = (at < before) & (at <= after) & (at < YIN_THRESHOLD)
+    best = np.where(deep.any(1), deep.argmax(1), at.argmin(1))
+    before, at, after = (part[np.arange(len(best)), best] for part in (before, at, after))
+    vertex = 0.5 * (before - after) / np.maximum(before - 2 * at + after, 1e-12)
+    periods = shortest + best + vertex.clip(-0.5, 0.5)
+    return np.where(_periodicity(wave, periods, hop) > 0.5, rate / periods, 0)
+
+
+def _yin_differences(frames: Signal, lags: int) -> Signal:
+    """[frames, lags]: how unlike each frame is to itself that much later, over the running mean."""
+    size = frames.shape[1]
+    products = scipy.signal.fftconvolve(frames, frames[:, ::-1], axes=1)[:, size - 1 :][:, :lags]
+    energy = np.pad((frames**2).cumsum(1), ((0, 0), (1, 0)))
+    overlap = size - np.arange(lags)
+    squares = energy[:, overlap] + energy[:, -1:] - energy[:, :lags] - 2 * products
+    differences = squares / overlap
+    return differences * np.arange(lags) / np.maximum(differences.cumsum(1), 1e-20)
 
 
 def _buzzing(wave: Signal, intended: Signal, audio: AudioConfig) -> NDArray[np.bool_]:
