@@ -1,5 +1,6 @@
-"""Finding and reading checkpoints, for training and for speaking. See `docs/checkpoints.md`."""
+"""Checkpoint files, for training and for speaking. See `docs/checkpoints.md`."""
 
+import io
 import logging
 import pickle
 import re
@@ -12,6 +13,7 @@ from pydantic import ValidationError
 
 from sifivits.config.schema import Config
 from sifivits.utils.errors import UserError, some_of
+from sifivits.utils.files import atomic_write
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +79,8 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 def read_generator(location: Path) -> tuple[Path, Checkpoint]:
     """A `G_*.pth`, or the newest whole one in a run folder."""
+    if location.suffix == ".onnx":
+        raise UserError(f"{location}: an .onnx can only be spoken. Use its run, or a .pth.")
     if not location.is_dir():
         checkpoint = read_checkpoint(location)
         if "symbols" not in checkpoint:
@@ -88,3 +92,16 @@ def read_generator(location: Path) -> tuple[Path, Checkpoint]:
         except DamagedCheckpointError as error:
             log.warning("%s Trying an older one.", error)
     raise UserError(f"{location} holds no whole G_<step>.pth. Name a run folder, like logs/demo.")
+
+
+def write_weights(path: Path, content: Checkpoint) -> None:
+    """One file that is no part of a run's set. Its step is 0 unless `content` says otherwise."""
+    encoded = io.BytesIO()  # since torch would hide the cause of a failed write
+    torch.save({"format_version": FORMAT_VERSION, "step": 0, "iteration": 0} | content, encoded)
+    with atomic_write(path) as file:
+        file.write(encoded.getbuffer())
+
+
+def is_imported(generator: Checkpoint) -> bool:
+    """Whether it is a Piper voice as imported: with no posterior encoder, and deaf to pitch."""
+    return "imported_from" in generator

@@ -1,11 +1,14 @@
 """Masks, segments and length regulation. Nothing here reads a value back from the device."""
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+
+LOOP_SAMPLES = 2**15
 
 
 class Gaussian(NamedTuple):
@@ -16,14 +19,18 @@ class Gaussian(NamedTuple):
         return self.mean + self.log_scale.exp() * noise.like(self.mean)
 
 
-class Noise(NamedTuple):
+@dataclass(frozen=True)
+class Noise:
     """A source of Gaussian noise. Without a generator it draws from torch's global one."""
 
-    scale: float = 1.0
+    scale: float | Tensor = 1.0
     generator: torch.Generator | None = None
 
     def like(self, other: Tensor) -> Tensor:
         return self.scale * torch.randn(other.shape, generator=self.generator, device=other.device)
+
+    def scaled(self, factor: float | Tensor) -> Self:
+        return replace(self, scale=self.scale * factor)
 
 
 class FixedNoise(Noise):
@@ -31,10 +38,14 @@ class FixedNoise(Noise):
 
     def like(self, other: Tensor) -> Tensor:
         """[B, C, T]: a loop of two seconds or so, and another for each channel."""
-        # NumPy promises never to change this generator's stream.
-        loops = np.random.RandomState(0).standard_normal((other.shape[1], 2**15))
-        looped = loops[:, np.arange(other.shape[2]) % loops.shape[1]]
-        return torch.from_numpy(looped).to(other).expand_as(other)
+        looped = noise_loops(other.shape[1])[:, torch.arange(other.shape[2]) % LOOP_SAMPLES]
+        return looped.to(other).expand_as(other)
+
+
+def noise_loops(channels: int) -> Tensor:
+    """[channels, LOOP_SAMPLES]. NumPy promises never to change this generator's stream."""
+    loops = np.random.RandomState(0).standard_normal((channels, LOOP_SAMPLES))
+    return torch.from_numpy(loops).float()
 
 
 def full_precision(values: Tensor) -> AbstractContextManager[Any]:

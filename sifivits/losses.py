@@ -6,10 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from sifivits.batch import Pitch
 from sifivits.commons import Gaussian, masked_mean
 from sifivits.config.schema import AudioConfig
 from sifivits.mel_processing import at_resolution, log_mel, stft_magnitude
-from sifivits.models.pitch import f0_weight
+from sifivits.models.intonation import Velocities
+from sifivits.models.pitch import PitchPrediction, f0_weight, to_octaves
 
 
 def least_squares(score: Tensor, *, target: float, mask: Tensor | None = None) -> Tensor:
@@ -93,3 +95,20 @@ def voicing_loss(*, voiced: Tensor, logit: Tensor, mask: Tensor) -> Tensor:
     """Cross-entropy of voicing [B, 1, frames]."""
     entropy = F.binary_cross_entropy_with_logits(logit, voiced.float(), reduction="none")
     return masked_mean(entropy, mask)
+
+
+def pitch_losses(
+    real: Pitch, predicted: PitchPrediction, intonation: Velocities | None, mask: Tensor
+) -> dict[str, Tensor]:
+    """Of F0, voicing and any sampled intonation, named as their weights are."""
+    hz, voiced = (part[:, None] for part in real)
+    named = {
+        "pitch": pitch_loss(
+            real=to_octaves(hz), predicted=predicted.octaves, voiced=voiced, mask=mask * (hz > 0)
+        ),
+        "voicing": voicing_loss(voiced=voiced, logit=predicted.voicing_logit, mask=mask),
+    }
+    if intonation is not None:
+        error = (intonation.predicted - intonation.true).square()
+        named["intonation"] = masked_mean(error, intonation.weight)
+    return named

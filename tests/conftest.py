@@ -6,6 +6,7 @@ import pytest
 import torch
 from helpers import Project
 from hypothesis import settings
+from tiny_piper import write_piper_voice
 
 from sifivits.data_utils import synthetic
 
@@ -44,6 +45,17 @@ def filelist(tmp_path_factory):
 @pytest.fixture
 def project(tmp_path, filelist):
     return Project(tmp_path / "logs", filelist)
+
+
+@pytest.fixture(scope="session")
+def piper_model(tmp_path_factory):
+    return write_piper_voice(tmp_path_factory.mktemp("piper") / "tiny.onnx", speakers=["b", "a"])
+
+
+@pytest.fixture
+def _brief_import(monkeypatch):
+    monkeypatch.setattr("sifivits.piper.importing.LESSONS", 4)
+    monkeypatch.setattr("sifivits.piper.predictors.STEPS", 20)
 
 
 @pytest.fixture(scope="session")

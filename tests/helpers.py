@@ -39,7 +39,7 @@ class Project:
     """The tiny model on one corpus, with runs under one folder."""
 
     def __init__(self, root, filelist):
-        self.root = root
+        self.root, self.filelist = root, filelist
         self.settings = [f"run.root={root}", f"data.train={filelist}"]
 
     def config(self, *overrides):

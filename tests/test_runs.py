@@ -1,4 +1,4 @@
-"""Stopping, resuming, fine-tuning and what a run leaves behind."""
+"""Stopping, resuming and what a run leaves behind."""
 
 import errno
 import itertools
@@ -292,48 +292,3 @@ def test_tensorboard_shows_everything(trained):
     assert set(tags["audio"]) == {
         f"audio_0/{n}" for n in ("recording", "reconstruction", "from_text")
     }
-
-
-def test_finetuning_matches_symbols_and_speakers_by_name(
-    project, trained, filelist, tmp_path, caplog
-):
-    other = tmp_path / "other.txt"
-    rows = [f"{filelist.parent}/wavs/000|{speaker}|ba mo\n" for speaker in ("low", "new")]
-    other.write_text("".join(rows * 2), encoding="utf-8")
-    settings = [f"finetune.base={trained}", f"data.train={other}"]
-    plan = project.plan(*settings, "model.pitch_predictor.channels=6")
-    state, base = loop.starting_state(plan, CPU), load(trained, "G", 2)
-    ours, theirs = state.synthesizer.network.state_dict(), base["model"]
-
-    assert set(plan.symbols.symbols) == {*base["symbols"], "b"}
-    table = "text_encoder.embedding.weight"
-    for row, symbol in enumerate(base["symbols"]):
-        assert torch.equal(ours[table][plan.symbols.symbols.index(symbol)], theirs[table][row])
-    assert torch.equal(ours["speakers.weight"][0], theirs["speakers.weight"][1])
-    assert all(torch.equal(ours[key], theirs[key]) for key in ours if key.startswith("vocoder."))
-    for network in ("D", "DUR"):
-        loaded = state.learners[network].network.state_dict()
-        torch.testing.assert_close(loaded, load(trained, network, 2)["model"], rtol=0, atol=0)
-    assert state.position.step == 0
-    assert "G left fresh: pitch_predictor.text, " in caplog.text
-    assert "DUR left fresh: nothing" in caplog.text
-    assert "New speakers, which start from the base's mean: 'new'" in caplog.text
-
-
-def test_finetuned_run_resumes_without_its_base(project, trained, tmp_path, caplog):
-    base = shutil.copy(trained / "G_2.pth", tmp_path / "G_voice.pth")
-    settings = [f"finetune.base={base}", f"finetune.discriminator={trained}/D_2.pth"]
-    project.train(*settings, "train.max_steps=1")
-    assert f"D loaded from {trained}" in caplog.text
-    assert "DUR is left fresh" in caplog.text
-    moved = project.train(f"finetune.base={tmp_path}/moved/G_voice.pth")
-    assert checkpoint_names(moved) == set_of(1, 2)
-    with pytest.raises(UserError, match=r"finetune\.base would do nothing"):
-        project.train(f"finetune.base={trained}")
-
-
-def test_finetuning_from_the_wrong_file_is_refused(project, trained):
-    with pytest.raises(UserError, match="is a discriminator"):
-        project.train(f"finetune.base={trained}/D_2.pth")
-    with pytest.raises(UserError, match="none of its weights fit D"):
-        project.train(f"finetune.base={trained}", f"finetune.discriminator={trained}/DUR_2.pth")

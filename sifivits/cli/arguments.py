@@ -17,6 +17,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         ("prepare", "Check and cache a corpus without training.", _prepare, commands.prepare),
         ("say", "Speak a text with a trained voice.", _say, commands.say),
         ("eval", "Measure a voice beside its recordings.", _eval, commands.evaluate),
+        ("export", "Write a voice as ONNX, or as its weights alone.", _export, commands.export),
+        ("import-piper", "Turn a Piper voice into one of ours.", _import, commands.import_piper),
     ]:
         # No abbreviations: a later flag would change what they mean.
         command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -33,7 +35,7 @@ def _config(parser: argparse.ArgumentParser) -> None:
         "-c",
         "--config",
         required=True,
-        help="a YAML or JSON file, or a recipe: demo, cpu, 22khz, 44khz",
+        help="a YAML or JSON file, or a recipe: demo, cpu, finetune, 22khz, 44khz",
     )
     parser.add_argument(
         "overrides",
@@ -58,7 +60,7 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
 
 def _say(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("voice", type=Path, metavar="VOICE", help="a run folder or a G_*.pth")
+    add("voice", type=Path, metavar="VOICE", help="a run folder, a .pth or an exported .onnx")
     add("text", nargs="?", metavar="TEXT", help="default: standard input")
     add("-o", "--output", type=Path, required=True, metavar="OUT.wav", help="a .wav or .flac")
     add("--speaker", metavar="S", help="a speaker's name (default: the first)")
@@ -86,3 +88,28 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--language", metavar="CODE", help="for the recogniser (default: the voice's)")
     add("--seed", type=int, default=0, metavar="N", help="of the voice's noise (default: 0)")
     add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
+
+
+def _export(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("voice", type=Path, metavar="VOICE", help="a run folder or a G_*.pth")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="OUT.onnx",
+        help="an .onnx, which gets Piper's JSON beside it, or a .pth without optimiser state",
+    )
+
+
+def _import(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="NAME_OR_ONNX", help="such as en_US-ljspeech-medium, or a local .onnx")
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="the voice's new folder")
+    add(
+        "--text",
+        type=Path,
+        metavar="FILE",
+        help="sentences in the voice's language, on which to learn its timing (default: built in)",
+    )

@@ -5,17 +5,20 @@ import logging
 import sys
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sifivits.utils.errors import UserError, some_of
-from sifivits.utils.files import atomic_write, decode_text
+from sifivits.utils.files import atomic_write, decode_text, read_text
+
+if TYPE_CHECKING:
+    from sifivits.config import Config
 
 log = logging.getLogger(__name__)
 
 
 def train(arguments: Namespace) -> None:
-    from sifivits.config import load_config
-
-    config, notes = load_config(arguments.config, arguments.overrides)
+    name = arguments.name or Path(arguments.config).stem
+    config, notes = _load_config(arguments, name)
     source = Path(arguments.config).resolve()
     in_a_run = source.parent.parent == Path(config.run.root).resolve() and source.stem == "config"
     if in_a_run and arguments.name is None and source.with_name("train.log").exists():
@@ -25,14 +28,13 @@ def train(arguments: Namespace) -> None:
         )
     from sifivits.training import launch
 
-    launch.train(config, arguments.name or Path(arguments.config).stem, notes)
+    launch.train(config, name, notes)
 
 
 def prepare(arguments: Namespace) -> None:
-    from sifivits.config import load_config
     from sifivits.data_utils.prepare import prepare
 
-    config, notes = load_config(arguments.config, arguments.overrides)
+    config, notes = _load_config(arguments, Path(arguments.config).stem)
     for note in notes:
         log.info("%s", note)
     report = prepare(config).report()
@@ -46,8 +48,8 @@ def say(arguments: Namespace) -> None:
         if sys.stdin.isatty():
             raise UserError("There is no text to speak. Give it after the voice, or pipe it in.")
         text = decode_text(sys.stdin.buffer.read(), "standard input")
+    from sifivits.config.schema import SPEAKING_NOISE
     from sifivits.inference.voice import Voice
-    from sifivits.models.synthesizer import SPEAKING_NOISE
 
     voice = Voice.load(arguments.voice, device=arguments.device)
     if arguments.speaker is None and len(voice.speakers) > 1:
@@ -89,6 +91,38 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.html:
         with atomic_write(arguments.html) as file:
             file.write(page.render_page(result).encode())
+
+
+def export(arguments: Namespace) -> None:
+    from sifivits.inference.export import export_voice
+
+    export_voice(arguments.voice, arguments.output)
+
+
+def import_piper(arguments: Namespace) -> None:
+    texts = read_text(arguments.text).strip().splitlines() if arguments.text else []
+    if arguments.text and not texts:
+        raise UserError(f"{arguments.text} is empty. Write some sentences, or leave out --text.")
+    from sifivits.piper import importing
+
+    path = importing.import_piper(arguments.source, arguments.output, texts)
+    log.info(
+        "Wrote %s. It speaks at once, but cannot follow --pitch until it is fine-tuned: "
+        "sifivits train -c finetune finetune.base=%s data.train=LIST",
+        path,
+        arguments.output,
+    )
+
+
+def _load_config(arguments: Namespace, run_name: str) -> tuple["Config", list[str]]:
+    from sifivits.config import load_config
+
+    def base_config(config: "Config") -> "Config":
+        from sifivits.training.bases import settings_to_inherit
+
+        return settings_to_inherit(config, run_name)
+
+    return load_config(arguments.config, arguments.overrides, base_config)
 
 
 def _write_json(path: Path, content: object) -> None:

@@ -2,14 +2,22 @@
 
 import math
 from collections.abc import Iterator
+from typing import get_args
 
 from sifivits.config.keys import DEFAULTS, settings_of
-from sifivits.config.schema import Config
+from sifivits.config.schema import Config, Part
 
 
 def conflicts(config: Config) -> Iterator[str]:
     """A message for each rule that the config breaks."""
-    for check in (_ranges, _networks, _spectral_discriminator, _segment, _needless_or_missing):
+    for check in (
+        _ranges,
+        _networks,
+        _spectral_discriminator,
+        _segment,
+        _needless_or_missing,
+        _finetune,
+    ):
         yield from check(config)
 
 
@@ -132,6 +140,22 @@ def _needless_or_missing(config: Config) -> Iterator[str]:
         yield "schedule.name is cosine, which needs a length. Set schedule.steps."
 
 
+def _finetune(config: Config) -> Iterator[str]:
+    finetune = config.finetune
+    if finetune.inherit and finetune.base is None:
+        yield (
+            "finetune.base is not set, so there is nothing to inherit from. "
+            "Name a run folder, or a Piper voice such as piper:en_US-ljspeech-medium."
+        )
+    if finetune.parts and (fresh := [p for p in finetune.freeze if p not in finetune.parts]):
+        yield (
+            f"finetune.freeze has {', '.join(fresh)}, which would stay random. "
+            "Remove it there, or add it to finetune.parts."
+        )
+    if set(finetune.freeze) == set(get_args(Part)):
+        yield "finetune.freeze leaves nothing to train. Remove a part from it."
+
+
 def idle_settings(config: Config) -> dict[str, str]:
     """The settings that are not at their default but do nothing, with what each needs."""
     cosine, judges = config.schedule.name == "cosine", config.discriminator
@@ -148,7 +172,7 @@ def idle_settings(config: Config) -> dict[str, str]:
         "strides",
     )
     period_keys = ("channels", "max_channels", "strides", "kernel_sizes")
-    bases = ("discriminator", "duration_discriminator")
+    bases = ("discriminator", "duration_discriminator", "parts", "freeze", "posterior_steps")
     rules: list[tuple[str, tuple[str, ...], object, str]] = [
         ("schedule", ("steps", "floor"), cosine, "schedule.name is cosine"),
         ("schedule", ("epoch_decay",), not cosine, "schedule.name is exponential"),
@@ -168,6 +192,12 @@ def idle_settings(config: Config) -> dict[str, str]:
         ("shifted_targets", ("semitones",), config.shifted_targets.share, "its share is above 0"),
         ("vocoder.envelope", ("channels",), config.vocoder.envelope.knots, "it has knots"),
         ("model.flow", ("follows_shift",), pitched, "model.flow.pitch_conditioning is true"),
+        (
+            "optimizer",
+            ("gentle_learning_rate",),
+            config.optimizer.gentle_parts,
+            "optimizer.gentle_parts names a part",
+        ),
         ("finetune", bases, config.finetune.base, "finetune.base is set"),
     ]
     settings = settings_of(config)

@@ -1,7 +1,7 @@
 """A config from its recipe, its file and the command line, in that order."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,17 +9,23 @@ from pydantic import ValidationError
 
 from sifivits.config import flat
 from sifivits.config.checks import conflicts, idle_settings
-from sifivits.config.keys import DEFAULTS, SECTIONS, dotted, nested
+from sifivits.config.keys import DEFAULTS, SECTIONS, dotted, nested, settings_of
 from sifivits.config.parsing import parse_yaml, read_tree, unique_keys
-from sifivits.config.schema import BUILT_IN_CORPUS, Config
+from sifivits.config.schema import BUILT_IN_CORPUS, PIPER_PREFIX, Config
 from sifivits.utils.errors import UserError, did_you_mean
 
 # A wheel carries the checkout's `configs/` folder inside the package.
 _PACKAGED = Path(__file__).with_name("recipes")
 RECIPES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
 
-INPUT_PATHS = ("data.train", "data.val", *(key for key in DEFAULTS if key.startswith("finetune.")))
+INPUT_PATHS = ("data.train", "data.val", *flat.FINETUNE_SOURCES)
 PATHS = (*INPUT_PATHS, "run.root", "data.cache_dir")
+# What `finetune.inherit` takes from the base: all that gives the weights their shape or meaning.
+INHERITED = (
+    *("audio.", "model.", "vocoder.", "excitation.", "discriminator."),
+    *("data.frontend", "data.language", "data.phoneme_style"),
+)
+THE_BASE = "finetune.base"
 
 
 class Setting(NamedTuple):
@@ -32,14 +38,27 @@ class LoadedConfig(NamedTuple):
     notes: list[str]  # what the user should hear about the file
 
 
-def load_config(source: str | Path, overrides: Sequence[str] = ()) -> LoadedConfig:
-    """Load and check a file or recipe, with `KEY=VALUE` overrides. Paths become absolute."""
+def load_config(
+    source: str | Path,
+    overrides: Sequence[str] = (),
+    base_config: Callable[[Config], Config] | None = None,
+) -> LoadedConfig:
+    """Load and check a file or recipe, with `KEY=VALUE` overrides. Paths become absolute.
+
+    `base_config` finds the config of a config's `finetune.base`, for `finetune.inherit`.
+    """
     notes: list[str] = []
     settings = _read_with_bases(_locate(str(source), Path()), notes, chain=())
     settings.update(_parse_override(override) for override in overrides)
     settings = _known_settings(settings)
+    written = _validate(settings)
+    if base_config and written.finetune.inherit and written.finetune.base:
+        offered = settings_of(base_config(written))
+        taken = (key for key in offered if key.startswith(INHERITED))
+        settings = {key: Setting(offered[key], THE_BASE) for key in taken} | settings
     for key in idle_settings(_validate(settings)):
-        if Path(settings[key].place).parent == RECIPES:  # a recipe's leftovers are no mistake
+        place = settings[key].place
+        if place == THE_BASE or Path(place).parent == RECIPES:  # their leftovers are no mistake
             del settings[key]
     config = _validate(settings)
     if problems := [f"{source}: {problem}" for problem in conflicts(config)]:
@@ -97,6 +116,9 @@ def _absolute(key: str, value: Any, config_folder: Path) -> Any:
     """Paths start at the working directory. An input that is not there may be by the config."""
     if key not in PATHS or not isinstance(value, str) or value in ("", BUILT_IN_CORPUS):
         return value
+    if key == "finetune.base" and value.startswith(PIPER_PREFIX):
+        source = value.removeprefix(PIPER_PREFIX)
+        return _absolute(key, source, config_folder) if source.endswith(".onnx") else value
     path = Path(value).expanduser()
     if key in INPUT_PATHS and not path.exists() and (config_folder / path).exists():
         path = config_folder / path

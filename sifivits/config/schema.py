@@ -19,6 +19,8 @@ from pydantic import (
 )
 
 BUILT_IN_CORPUS = "builtin:syllables"
+PIPER_PREFIX = "piper:"
+SPEAKING_NOISE = 0.667  # below 1, since the prior's tails give rough speech
 
 
 def _odd(size: int) -> int:
@@ -37,6 +39,15 @@ Location = Annotated[str, Field(min_length=1)]
 SignalType = Literal["sine", "sines", "pulses", "noise", "uv"]
 F0Kind = Literal["raw", "continuous"]
 ListFormat = Literal["auto", "vits", "ljspeech"]
+Part = Literal[
+    "speakers",
+    "text_encoder",
+    "posterior_encoder",
+    "flow",
+    "duration_predictor",
+    "pitch_predictor",
+    "vocoder",
+]
 
 
 class Section(BaseModel):
@@ -316,6 +327,10 @@ class OptimizerConfig(Section):
     """Peak learning rate of the three AdamW optimisers."""
     muon_learning_rate: PositiveFloat | None = None
     """If set, Muon and not AdamW trains the synthesizer's weight matrices, at this peak rate."""
+    gentle_parts: tuple[Part, ...] = ()
+    """Parts that AdamW trains at `gentle_learning_rate`, so that they keep what a base knows."""
+    gentle_learning_rate: PositiveFloat = 1e-4
+    """Their peak learning rate."""
     betas: tuple[Fraction, Fraction] = (0.8, 0.99)
     """Decay rates of the two moments."""
     eps: PositiveFloat = 1e-9
@@ -326,6 +341,10 @@ class OptimizerConfig(Section):
     """Limit on the norm of each network's gradient."""
     clip_value: PositiveFloat | None = None
     """Limit on each element of the gradient."""
+
+    @property
+    def gentle_factor(self) -> float:
+        return self.gentle_learning_rate / self.learning_rate
 
 
 class ScheduleConfig(Section):
@@ -388,7 +407,15 @@ class TrainConfig(Section):
 
 class FinetuneConfig(Section):
     base: Location | None = None
-    """A run folder or `G_*.pth` whose weights start a new run."""
+    """A run folder, a `G_*.pth` or `piper:NAME`, whose weights start a new run."""
+    inherit: bool = False
+    """Whether the sizes, audio settings and front end that you leave unset are the base's."""
+    parts: Some[Part] | None = None
+    """Load only these parts of the synthesizer, and leave the others fresh. The default is all."""
+    freeze: tuple[Part, ...] = ()
+    """Parts that stay as the base has them."""
+    posterior_steps: PositiveInt = 400
+    """For a Piper base: the steps in which it first learns a posterior encoder."""
     discriminator: Location | None = None
     """A `D_*.pth`. The default is the one beside the base, if there is one."""
     duration_discriminator: Location | None = None

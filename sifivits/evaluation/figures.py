@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sifivits.evaluation.measuring import Measured
-from sifivits.meters.pitch import SHIFTS, pitch_figures, pitch_spread
+from sifivits.meters.pitch import pitch_figures, pitch_spread
 from sifivits.meters.words import error_rates
 
 Figures = dict[str, Any]
@@ -75,7 +75,7 @@ def tables(sides: dict[str, Figures]) -> list[list[list[str]]]:
         [
             [
                 "Shift, semitones",
-                *(f"{shift:+d}" if shift else "0" for shift in SHIFTS),
+                *(shift.replace("+0", "0") for shift in sides["voice"]["shifts"]),
                 "Recordings",
             ],
             *(

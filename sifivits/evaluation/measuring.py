@@ -7,6 +7,7 @@ import torch
 
 from sifivits.batch import Pitch
 from sifivits.commons import Noise
+from sifivits.config.schema import SPEAKING_NOISE
 from sifivits.data_utils.f0 import continuous_f0
 from sifivits.data_utils.filelist import Row
 from sifivits.data_utils.recording import Recording
@@ -16,7 +17,6 @@ from sifivits.meters import fidelity
 from sifivits.meters.naturalness import Naturalness
 from sifivits.meters.pitch import SHIFTS, PitchCheck, Signal, check_pitch, track_by_praat
 from sifivits.meters.words import Recogniser
-from sifivits.models.synthesizer import SPEAKING_NOISE
 from sifivits.utils.seeds import derive_seed
 
 
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     seconds: float
     heard: str | None
     dnsmos_p808: float
-    mcd: float
+    mcd: float | None
     pesq: float | None
     pitch: dict[int, PitchCheck]  # by shift
 
@@ -52,12 +52,13 @@ class Examiner:
         self.synthesizer, self.audio = trained.synthesizer, trained.synthesizer.config.audio
         self.speakers, self.device = trained.speakers, self.synthesizer.speakers.weight.device
         self.recogniser, self.naturalness, self.seed = recogniser, Naturalness(), seed
+        self.imported = trained.imported  # it can neither shift nor reconstruct
 
     def measure(self, case: Case, *, exhibit: bool) -> Measured:
         row, recording = case.row, case.recording
-        spoken = {shift: self._say(case, shift) for shift in SHIFTS}
+        spoken = {shift: self._say(case, shift) for shift in ((0,) if self.imported else SHIFTS)}
         checks = {shift: self._check(*each) for shift, each in spoken.items()}
-        rebuilt = self._reconstruct(case)
+        rebuilt = None if self.imported else self._reconstruct(case)
         recorded = self._check(recording.wave, recording.f0)
         readings = {
             "voice": self._read(spoken[0][0], rebuilt, recording, checks),
@@ -67,13 +68,11 @@ class Examiner:
         readings["recordings"] = readings["recordings"]._replace(seconds=recording.seconds)
         if not exhibit:
             return Measured(row, readings, [])
-        exhibits = [
-            Exhibit("Recording", recording.wave, recording.f0, recorded.heard),
-            Exhibit(
-                "Reconstruction", rebuilt, recording.f0, self._check(rebuilt, recording.f0).heard
-            ),
-        ]
-        for shift in sorted(SHIFTS, key=bool):
+        exhibits = [Exhibit("Recording", recording.wave, recording.f0, recorded.heard)]
+        if rebuilt is not None:
+            heard = self._check(rebuilt, recording.f0).heard
+            exhibits.append(Exhibit("Reconstruction", rebuilt, recording.f0, heard))
+        for shift in sorted(spoken, key=bool):
             title = f"From text, {shift:+d} semitones" if shift else "From text"
             exhibits.append(Exhibit(title, *spoken[shift], checks[shift].heard))
         return Measured(row, readings, exhibits)
@@ -82,15 +81,23 @@ class Examiner:
         return check_pitch(wave, intended, self.audio, track_by_praat)
 
     def _read(
-        self, speech: Signal, copy: Signal, recording: Recording, pitch: dict[int, PitchCheck]
+        self,
+        speech: Signal,
+        copy: Signal | None,
+        recording: Recording,
+        pitch: dict[int, PitchCheck],
     ) -> Reading:
-        rate, pair = self.audio.sample_rate, {"real": recording.wave, "fake": copy}
+        rate, mcd, pesq = self.audio.sample_rate, None, None
+        if copy is not None:
+            pair = {"real": recording.wave, "fake": copy}
+            mcd = fidelity.mel_cepstral_distortion(**pair, f0=recording.f0, audio=self.audio)
+            pesq = fidelity.pesq(**pair, sample_rate=rate)
         return Reading(
             seconds=len(speech) / rate,
             heard=self.recogniser(speech, rate) if self.recogniser else None,
             dnsmos_p808=self.naturalness(speech, rate),
-            mcd=fidelity.mel_cepstral_distortion(**pair, f0=recording.f0, audio=self.audio),
-            pesq=fidelity.pesq(**pair, sample_rate=rate),
+            mcd=mcd,
+            pesq=pesq,
             pitch=pitch,
         )
 

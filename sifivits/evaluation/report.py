@@ -94,7 +94,12 @@ def evaluate(
         )
     if recogniser and (mute := [each.row.path for each in sentences if not plain(each.row.text)]):
         warnings.append(f"The texts of {some_of(mute)} have no word, and count in no error rate.")
-    if unscored := [each.row.path for each in sentences if each.readings["voice"].pesq is None]:
+    if trained.imported:
+        warnings.append(
+            "This Piper voice is not fine-tuned, so it can neither reconstruct nor follow a pitch. "
+            "Its pitch error tells only how well our predictor guesses its own."
+        )
+    elif unscored := [each.row.path for each in sentences if each.readings["voice"].pesq is None]:
         warnings.append(f"PESQ finds too little speech to score {some_of(unscored)}.")
     return Report(
         checkpoint=trained.path,

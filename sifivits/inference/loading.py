@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from sifivits.checkpoint_files import read_generator
+from sifivits.checkpoint_files import is_imported, read_generator
 from sifivits.config.schema import Config
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.text.symbols import SymbolTable
@@ -17,6 +17,7 @@ class Trained(NamedTuple):
     synthesizer: Synthesizer
     symbols: SymbolTable
     speakers: list[str]
+    imported: bool  # from Piper, and not fine-tuned since
 
 
 def load_trained(location: Path, device: str) -> Trained:
@@ -33,4 +34,4 @@ def load_trained(location: Path, device: str) -> Trained:
         synthesizer.to(device)
     except (AssertionError, RuntimeError) as error:  # a CPU build of torch asserts
         raise UserError(f"device: {device} cannot be used ({error}). Try cpu.") from error
-    return Trained(path, synthesizer.eval(), symbols, speakers)
+    return Trained(path, synthesizer.eval(), symbols, speakers, is_imported(checkpoint))

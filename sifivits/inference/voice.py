@@ -2,19 +2,17 @@
 
 import os
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from sifivits.audio_files import write_audio
-from sifivits.commons import Noise
-from sifivits.inference.loading import load_trained
-from sifivits.models.synthesizer import SPEAKING_NOISE, Synthesizer
+from sifivits.config.schema import SPEAKING_NOISE
+from sifivits.inference.engine import Engine, Manner
+from sifivits.inference.onnx_engine import OnnxEngine
 from sifivits.text.frontends import make_frontend
 from sifivits.text.reading import read_in_pieces
 from sifivits.text.symbols import SymbolTable
@@ -44,21 +42,25 @@ class Speech:
 class Voice:
     """Make one with `Voice.load`."""
 
-    def __init__(
-        self, synthesizer: Synthesizer, symbols: SymbolTable, speakers: Sequence[str]
-    ) -> None:
-        self.speakers = tuple(speakers)
-        self.sample_rate = synthesizer.config.audio.sample_rate
-        self.language = synthesizer.config.data.language
-        self._synthesizer = synthesizer.eval()
-        self._symbols = symbols
-        self._frontend = make_frontend(synthesizer.config.data)
+    def __init__(self, engine: Engine) -> None:
+        card = engine.card
+        self.speakers = tuple(card.speakers)
+        self.sample_rate = card.sample_rate
+        self.language = card.reading.language
+        self._engine = engine
+        self._symbols = SymbolTable(card.symbols)
+        self._frontend = make_frontend(card.reading)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, device: str = "cpu") -> "Voice":
-        """Load a `G_*.pth`, or the newest one in a run folder."""
-        trained = load_trained(Path(path), device)
-        return cls(trained.synthesizer, trained.symbols, trained.speakers)
+        """Load a `.pth`, the newest one in a run folder, or an exported `.onnx`."""
+        if Path(path).suffix == ".onnx":
+            return cls(OnnxEngine.load(Path(path), device))
+        # Only here, so that an exported voice needs no torch.
+        from sifivits.inference.loading import load_trained
+        from sifivits.inference.torch_engine import TorchEngine
+
+        return cls(TorchEngine(load_trained(Path(path), device)))
 
     def say(
         self,
@@ -80,14 +82,16 @@ class Voice:
             noise: How much the speech varies. 0 turns off every random input.
         """
         _check_ranges(pitch=pitch, speed=speed, noise=noise, seed=seed or 0)
-        speaker_id = self._speaker_id(speaker)
-        pieces = read_in_pieces(text, self._frontend, self._symbols)
-        generator = torch.Generator(self._synthesizer.speakers.weight.device)
-        generator.manual_seed(generator.seed() if seed is None else int(seed))
-        audio, f0 = self._synthesizer.say(
-            pieces, speaker_id, Noise(noise, generator), semitones=pitch, speed=speed
+        if pitch and not self._engine.card.follows_pitch:
+            raise UserError(
+                "pitch: a voice imported from Piper cannot follow a pitch until it is fine-tuned. "
+                "Leave out the shift, or train with `-c finetune` and this voice as finetune.base."
+            )
+        manner = Manner(
+            self._speaker_id(speaker), pitch, speed, noise, None if seed is None else int(seed)
         )
-        return Speech(audio=audio.numpy(), sample_rate=self.sample_rate, f0=f0.numpy())
+        audio, f0 = self._engine.say(read_in_pieces(text, self._frontend, self._symbols), manner)
+        return Speech(audio=audio, sample_rate=self.sample_rate, f0=f0)
 
     def _speaker_id(self, speaker: str | int | None) -> int:
         if speaker is None:

@@ -11,7 +11,7 @@ import soxr
 from sifivits.config.schema import AudioConfig
 from sifivits.data_utils.f0 import pyworld
 from sifivits.meters.pitch import Signal
-from sifivits.utils.extras import from_eval_extra
+from sifivits.utils.extras import from_extra
 
 RATE = 16000  # of both measures, so that figures compare across recipes
 ORDER, WARP, POINTS = 24, 0.42, 256  # the usual mel-cepstrum at that rate
@@ -31,7 +31,7 @@ def mel_cepstral_distortion(*, real: Signal, fake: Signal, f0: Signal, audio: Au
 
 def pesq(*, real: Signal, fake: Signal, sample_rate: int) -> float | None:
     """Wide-band PESQ, from 1.04 to 4.64. None if it finds too little speech to score."""
-    library = from_eval_extra("pesq")
+    library = from_extra("pesq", "eval")
     pieces, scores = math.ceil(len(real) / sample_rate / PESQ_SECONDS), []
     waves = (
         np.array_split(soxr.resample(wave, sample_rate, RATE), pieces) for wave in (real, fake)

@@ -8,7 +8,7 @@ import torch
 
 from sifivits.mel_scale import mel_filters
 from sifivits.meters.pitch import Signal
-from sifivits.utils.extras import from_eval_extra
+from sifivits.utils.extras import from_extra
 
 RATE = 16000
 WINDOW_SECONDS = 9.01
@@ -22,8 +22,8 @@ class Naturalness:
     """
 
     def __init__(self) -> None:
-        model = files(from_eval_extra("speechmos")) / "dnsmos_models" / "model_v8.onnx"
-        runtime = from_eval_extra("onnxruntime")
+        model = files(from_extra("speechmos", "eval")) / "dnsmos_models" / "model_v8.onnx"
+        runtime = from_extra("onnxruntime", "eval")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()  # or it takes every core of the box
         self._session = runtime.InferenceSession(model.read_bytes(), options)

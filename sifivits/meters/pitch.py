@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sifivits.config.schema import AudioConfig
-from sifivits.utils.extras import from_eval_extra
+from sifivits.utils.extras import from_extra
 
 SHIFTS = (-12, -6, 0, 6, 12)  # in semitones
 YIN_THRESHOLD = 0.1  # the first dip below it is the period, as in the paper
@@ -69,7 +69,7 @@ def pitch_spread(contours: Iterable[tuple[Hashable, Signal]]) -> float | None:
 def track_by_praat(wave: Signal, audio: AudioConfig, low: float, high: float) -> Signal:
     rate, hop = audio.sample_rate, audio.hop_length
     padded = np.pad(wave.astype(float), (0, max(0, math.ceil(4 * rate / low) - len(wave))))
-    sound = from_eval_extra("parselmouth").Sound(padded, rate)
+    sound = from_extra("parselmouth", "eval").Sound(padded, rate)
     track = sound.to_pitch(time_step=0.005, pitch_floor=low, pitch_ceiling=high)
     times = (np.arange(len(wave) // hop) + 0.5) * hop / rate
     return np.nan_to_num([track.get_value_at_time(time) for time in times])

@@ -9,7 +9,7 @@ import torch
 
 from sifivits.meters.pitch import Signal
 from sifivits.utils.errors import UserError
-from sifivits.utils.extras import from_eval_extra
+from sifivits.utils.extras import from_extra
 
 # For English, one without a language model, which would mend what the voice got wrong.
 ENGLISH, MULTILINGUAL = "facebook/wav2vec2-base-960h", "openai/whisper-small"
@@ -26,8 +26,8 @@ class Recogniser:
         code = WHISPER_CODES.get(code, code)
         self.counts_words = code not in UNSPACED
         self.name = name or (ENGLISH if code == "en" else MULTILINGUAL)
-        from_eval_extra("jiwer")  # now, and not after all the listening
-        transformers = from_eval_extra("transformers")
+        from_extra("jiwer", "eval")  # now, and not after all the listening
+        transformers = from_extra("transformers", "eval")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
@@ -69,7 +69,7 @@ class Recogniser:
 
 def error_rates(*, texts: Sequence[str], heard: Sequence[str]) -> dict[str, float]:
     """Edits over the length of the texts that have words, without case or punctuation."""
-    jiwer = from_eval_extra("jiwer")
+    jiwer = from_extra("jiwer", "eval")
     pairs = [(plain(text), plain(said)) for text, said in zip(texts, heard, strict=True)]
     sides = [list(side) for side in zip(*(pair for pair in pairs if pair[0]), strict=True)]
     if not sides:

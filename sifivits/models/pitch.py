@@ -11,6 +11,7 @@ from sifivits.config.schema import ModelConfig
 from sifivits.modules.layers import ConvStack, conv, zeroed
 
 REFERENCE_HZ = 200.0
+PIN_STEPS = 2048  # in a factor of e
 
 
 def to_octaves(hz: Tensor) -> Tensor:
@@ -27,9 +28,18 @@ class PitchPrediction(NamedTuple):
     octaves: Tensor  # [B, 1, frames]
     voicing_logit: Tensor  # [B, 1, frames]
 
-    def pitch(self, semitones: float = 0.0) -> Pitch:
+    def pitch(self, semitones: float | Tensor = 0.0) -> Pitch:
         hz = REFERENCE_HZ * (self.octaves[:, 0] + semitones / 12).exp2()
         return Pitch(hz, self.voicing_logit[:, 0] > 0)
+
+    def pinned_pitch(self, semitones: float | Tensor = 0.0) -> Pitch:
+        """In float64, and moved by under half a cent so that its sum lies on a grid.
+
+        Two runtimes differ in F0's last bit. Unpinned, that adds up until their pulses part.
+        """
+        hz, voiced = self._replace(octaves=self.octaves.double()).pitch(semitones)
+        level = (hz * voiced).sum(1, keepdim=True).clamp(min=1).log() * PIN_STEPS
+        return Pitch(hz * ((level.round() - level) / PIN_STEPS).exp(), voiced)
 
 
 class PitchPredictor(nn.Module):

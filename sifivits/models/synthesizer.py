@@ -17,7 +17,7 @@ from sifivits.commons import (
     slice_segments,
     symbol_of_frame,
 )
-from sifivits.config.schema import Config
+from sifivits.config.schema import SPEAKING_NOISE, Config
 from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, spectrogram
 from sifivits.models.duration import DurationPredictor
 from sifivits.models.encoders import EncodedText, PosteriorEncoder, TextEncoder
@@ -30,8 +30,6 @@ from sifivits.modules.monotonic_alignment import NO_AIDS, Aids
 from sifivits.sifigan.envelope import EnvelopeFilter
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.generator import SiFiGAN, Vocoded
-
-SPEAKING_NOISE = 0.667  # below 1, since the prior's tails give rough speech
 
 
 @dataclass(frozen=True)
@@ -57,6 +55,7 @@ class Utterance(NamedTuple):
     audio: Tensor  # [samples]
     durations: Tensor  # [symbols]
     f0: Tensor  # [frames], 0 where unvoiced
+    latent: Tensor  # [latent, frames]
 
 
 class Spoken(NamedTuple):
@@ -113,10 +112,7 @@ class Synthesizer(nn.Module):
         )
         expanded = text.expand(symbol_of_frame(durations, frames), mask)
 
-        predicted_pitch, intonation = self.pitch_predictor(expanded.hidden, mask, speaker), None
-        if self.intonation is not None:
-            intonation = self.intonation(expanded, speaker, predicted_pitch, batch.pitch, noise)
-
+        predicted_pitch, intonation = self.predict_pitch(expanded, speaker, batch.pitch, noise)
         segment = slice_segments(latent, batch.segment.starts, batch.segment.f0.shape[1])
         return Reconstruction(
             text=text,
@@ -124,7 +120,7 @@ class Synthesizer(nn.Module):
             magnitude=magnitude,
             posterior=posterior,
             flowed=flowed,
-            latent_mel=self.latent_to_mel(latent) * LOG_MAGNITUDE_SPREAD + LOG_MAGNITUDE_MEAN,
+            latent_mel=self.mel_of(latent),
             durations=durations,
             predicted_log_durations=self.duration_predictor(
                 text.hidden, symbol_mask, speaker, noise
@@ -133,6 +129,19 @@ class Synthesizer(nn.Module):
             intonation=intonation,
             segment=self.vocode(segment, batch.segment.excitation, speaker),
         )
+
+    def mel_of(self, latent: Tensor) -> Tensor:
+        """The auxiliary loss's log mel [B, bands, frames]."""
+        return self.latent_to_mel(latent) * LOG_MAGNITUDE_SPREAD + LOG_MAGNITUDE_MEAN
+
+    def predict_pitch(
+        self, expanded: EncodedText, speaker: Tensor, real: Pitch, noise: Noise
+    ) -> tuple[PitchPrediction, Velocities | None]:
+        """What the pitch losses judge."""
+        predicted = self.pitch_predictor(expanded.hidden, expanded.mask, speaker)
+        if self.intonation is None:
+            return predicted, None
+        return predicted, self.intonation(expanded, speaker, predicted, real, noise)
 
     def vocode(self, latent: Tensor, excitation: Excitation, speaker: Tensor) -> Vocoded:
         vocoded = self.vocoder(latent, excitation, speaker)
@@ -188,28 +197,58 @@ class Synthesizer(nn.Module):
         *,
         semitones: float = 0.0,
         speed: float = 1.0,
+        durations: Tensor | None = None,
     ) -> Utterance:
-        """Speak one sentence: `symbols` [1, symbols], `speaker_id` [1]."""
+        """Speak one sentence: `symbols` [1, symbols], `speaker_id` [1].
+
+        `durations` [1, symbols], in frames, take the place of the predicted ones.
+        """
+        speaker, text = self.encode(symbols, speaker_id)
+        if durations is None:
+            durations = self.time(text, speaker, noise, speed=speed)
+        # The vocoder knows its hiss at one level only, and makes no fricative without it.
+        hiss = Noise(generator=noise.generator) if noise.scale else FixedNoise()
+        frames = max(int(durations.sum()), 1)
+        return self.render(
+            text, speaker, durations, frames=frames, noise=noise, hiss=hiss, semitones=semitones
+        )
+
+    def encode(self, symbols: Tensor, speaker_id: Tensor) -> tuple[Tensor, EncodedText]:
+        """The speaker [1, channels, 1] and the states of one sentence [1, symbols]."""
         speaker = self.speakers(speaker_id)[..., None]
-        text = self.text_encoder(symbols, torch.ones_like(symbols[:, None]).float(), speaker)
+        mask = torch.ones_like(symbols[:, None]).float()
+        return speaker, self.text_encoder(symbols, mask, speaker)
+
+    def time(
+        self, text: EncodedText, speaker: Tensor, noise: Noise, *, speed: float | Tensor
+    ) -> Tensor:
+        """The frames of each symbol [1, symbols]."""
         log_durations = self.duration_predictor(text.hidden, text.mask, speaker, noise)
         # Alignment never gives a symbol less than a frame, so a lower prediction is an error.
-        durations = round_durations(log_durations[:, 0].exp().clamp(min=1) / speed)
+        return round_durations(log_durations[:, 0].exp().clamp(min=1) / speed)
 
-        frames = max(int(durations.sum()), 1)
+    def render(
+        self,
+        text: EncodedText,
+        speaker: Tensor,
+        durations: Tensor,
+        *,
+        frames: int,
+        noise: Noise,
+        hiss: Noise,
+        semitones: float | Tensor,
+    ) -> Utterance:
+        """`frames` is the sum of the durations [1, symbols], and at least 1."""
         mask = text.mask.new_ones(1, 1, frames)
         expanded = text.expand(symbol_of_frame(durations, frames), mask)
         prediction = self.pitch_predictor(expanded.hidden, mask, speaker)
         if self.intonation is not None:
             # At full strength by default: less would flatten it again.
-            variation = noise._replace(scale=noise.scale / SPEAKING_NOISE)
-            prediction = self.intonation.sample(expanded, speaker, prediction, variation)
-        pitch = prediction.pitch(semitones)
-        flow_pitch = pitch if self.config.model.flow.follows_shift else prediction.pitch()
+            prediction = self.intonation.sample(
+                expanded, speaker, prediction, noise.scaled(1 / SPEAKING_NOISE)
+            )
+        flow_pitch = prediction.pitch(semitones if self.config.model.flow.follows_shift else 0)
+        pitch = prediction.pinned_pitch(semitones)
         latent = self.flow.inverse(expanded.prior.sample(noise), mask, speaker, flow_pitch)
-
-        # The vocoder knows its hiss at one level only, and makes no fricative without it.
-        hiss = Noise(generator=noise.generator) if noise.scale else FixedNoise()
-        excitation = make_excitation(pitch, self.config, hiss)
-        audio = self.vocode(latent, excitation, speaker).audio
-        return Utterance(audio[0].clamp(-1, 1), durations[0], pitch.raw[0])
+        audio = self.vocode(latent, make_excitation(pitch, self.config, hiss), speaker).audio
+        return Utterance(audio[0].clamp(-1, 1), durations[0], pitch.raw[0].float(), latent[0])

@@ -13,6 +13,7 @@ MEL_CORNER_HZ = 700
 FFT_HOPS = 4  # two for a frame's window, and two for its filter to ring
 GAIN_SCALE = 2.0  # so that the weights need not grow large to span speech's range
 FIRST_LOG_GAINS = (-2.0, -4.0)  # of the vocoder's output, and of the far louder excitation
+SILENT_LOG_GAIN = -30.0
 MOST_LOG_GAIN = 8.0  # far above any use; it keeps a wild latent finite
 
 
@@ -31,6 +32,14 @@ class EnvelopeFilter(nn.Module):
         self.first_gains = nn.Buffer(first[:, None, None], persistent=False)
         responses = log_responses(self.knots, FFT_HOPS * self.hop, config.audio.sample_rate)
         self.responses = nn.Buffer(responses, persistent=False)
+
+    @torch.no_grad()
+    def bypass(self) -> None:
+        """Pass the vocoder's output as it is, and none of the excitation."""
+        wanted = torch.full_like(self.first_gains, SILENT_LOG_GAIN)
+        wanted[0] = 0
+        biases = ((wanted - self.first_gains) / GAIN_SCALE).flatten().repeat_interleave(self.knots)
+        self.gains.load_state_dict({"weight": torch.zeros_like(self.gains.weight), "bias": biases})
 
     def forward(self, waves: Tensor, latent: Tensor, speaker: Tensor) -> Tensor:
         """`waves` [B, 1 + signals, frames * hop], `latent` [B, latent, frames] -> [B, samples]."""

@@ -14,7 +14,8 @@ HARMONICS = 5  # in the `sines` signal
 
 def make_excitation(pitch: Pitch, config: Config, noise: Noise) -> Excitation:
     kinds, (clips, frames) = config.excitation.signal_types, pitch.hz.shape
-    hisses = noise.like(pitch.hz.new_empty(clips, len(kinds), frames * config.audio.hop_length))
+    shape = (clips, len(kinds), frames * config.audio.hop_length)
+    hisses = noise.like(pitch.hz.new_empty(shape, dtype=torch.float32))
     signals = [_signal(kind, pitch, config, hisses[:, index]) for index, kind in enumerate(kinds)]
     f0 = pitch.hz if config.excitation.dilation_f0 == "continuous" else pitch.raw
     return Excitation(torch.stack(signals, dim=1), _dilation_factors(f0, config))

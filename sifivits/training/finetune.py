@@ -8,29 +8,37 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from sifivits.checkpoint_files import FILE_NAME, Checkpoint, checkpoint_path, read_checkpoint
+from sifivits.checkpoint_files import Checkpoint, is_imported, read_checkpoint
 from sifivits.config.keys import differences
 from sifivits.config.schema import Config, FinetuneConfig
+from sifivits.models.parts import belongs_to
 from sifivits.training.state import State
 from sifivits.utils.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
 
 
-def find_files(generator: Path, config: FinetuneConfig) -> dict[str, Path]:
-    """The file for each network that has one."""
-    files = {"G": generator}
-    name = FILE_NAME.fullmatch(generator.name)
-    for network, key in {"D": "discriminator", "DUR": "duration_discriminator"}.items():
-        if (given := getattr(config, key)) is not None:
-            if not Path(given).is_file():
-                raise UserError(f"finetune.{key}: {given} is not a file. Mend it or leave it out.")
-            files[network] = Path(given)
-        elif name:
-            beside = checkpoint_path(generator.parent, network, int(name["step"]))
-            if beside.exists():
-                files[network] = beside
-    return files
+def check_base(base: Checkpoint, config: Config) -> None:
+    """Refuse settings that this base cannot honour."""
+    finetune = config.finetune
+    if not is_imported(base):
+        if finetune.posterior_steps != FinetuneConfig().posterior_steps:
+            raise UserError(
+                "finetune.posterior_steps does nothing, as the base has a posterior encoder. "
+                "Remove it."
+            )
+        return
+    if "vocoder" in finetune.freeze:
+        raise UserError(
+            "finetune.freeze has vocoder, but a Piper voice's must first learn to follow pitch. "
+            "Remove it there, or freeze that of a voice which is already fine-tuned."
+        )
+    changes = differences(old=Config.model_validate(base["config"]), new=config)
+    if unfit := [changes[k] for k in ("audio.hop_length", "model.latent_channels") if k in changes]:
+        raise UserError(
+            f"The base's latent does not fit this config ({'; '.join(unfit)}). "
+            "Use the finetune recipe, which takes the base's sizes."
+        )
 
 
 def load_base(
@@ -45,14 +53,43 @@ def load_base(
         weights = dict(base["model"])
         if name == "G":
             _warn_of_other_meanings(base, state.config)
-            for table, key, names in [
-                ("symbols", "text_encoder.embedding.weight", symbols),
-                ("speakers", "speakers.weight", speakers),
-            ]:
-                weights[key] = _rows_by_name(weights[key], old=base[table], new=names)
-                if new := [repr(each) for each in names if each not in base[table]]:
-                    log.info("New %s, which start from the base's mean: %s.", table, some_of(new))
-        _load_what_fits(learner.network, weights, name, files[name])
+            weights = _offered_weights(base, state.config.finetune, symbols, speakers)
+        fresh = _load_what_fits(learner.network, weights, name, files[name])
+        stuck = [key for key in fresh if belongs_to(key, state.config.finetune.freeze)]
+        if name == "G" and stuck:
+            raise UserError(
+                f"finetune.freeze would keep {some_of(stuck)} random, as the base's do not fit. "
+                "Give them the base's sizes, or do not freeze them."
+            )
+
+
+def _offered_weights(
+    base: Checkpoint, config: FinetuneConfig, symbols: Sequence[str], speakers: Sequence[str]
+) -> dict[str, Tensor]:
+    weights = {
+        key: weight
+        for key, weight in base["model"].items()
+        if (config.parts is None or belongs_to(key, config.parts))
+        # An import's envelope filter is shut so far that no gradient could open it.
+        and not (is_imported(base) and key.startswith("envelope."))
+    }
+    for table, key, names in [
+        ("symbols", "text_encoder.embedding.weight", symbols),
+        ("speakers", "speakers.weight", speakers),
+    ]:
+        if key not in weights:
+            continue
+        weights[key] = _rows_by_name(weights[key], old=base[table], new=names)
+        if new := [repr(each) for each in names if each not in base[table]]:
+            if belongs_to(key, config.freeze):
+                raise UserError(
+                    f"The corpus has new {table} ({some_of(new)}), which cannot be learnt while "
+                    f"finetune.freeze has {key.partition('.')[0]}. Remove it there."
+                )
+            log.info("New %s, which start from the base's mean: %s.", table, some_of(new))
+        if gone := [repr(each) for each in base[table] if each not in names]:
+            log.info("The base's %s that have no clips are left out: %s.", table, some_of(gone))
+    return weights
 
 
 def _rows_by_name(table: Tensor, *, old: Sequence[str], new: Sequence[str]) -> Tensor:
@@ -60,7 +97,10 @@ def _rows_by_name(table: Tensor, *, old: Sequence[str], new: Sequence[str]) -> T
     return torch.stack([rows.get(name, table.mean(0)) for name in new])
 
 
-def _load_what_fits(network: nn.Module, weights: dict[str, Tensor], name: str, path: Path) -> None:
+def _load_what_fits(
+    network: nn.Module, weights: dict[str, Tensor], name: str, path: Path
+) -> list[str]:
+    """Returns the layers that are left fresh."""
     own = network.state_dict()
     fits = {key for key in own if key in weights and weights[key].shape == own[key].shape}
     # A layer is taken whole or not at all: an old bias or norm beside a new weight means nothing.
@@ -80,6 +120,7 @@ def _load_what_fits(network: nn.Module, weights: dict[str, Tensor], name: str, p
     log.info("%s left fresh: %s.", name, some_of(fresh) or "nothing")
     if unused := dict.fromkeys(_layer(key) for key in weights if key not in own):
         log.info("%s has no place for: %s.", name, some_of(unused))
+    return list(fresh)
 
 
 def _layer(key: str) -> str:

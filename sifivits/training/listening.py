@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sifivits.batch import Pitch
 from sifivits.commons import Noise
+from sifivits.config.schema import SPEAKING_NOISE
 from sifivits.data_utils.dataset import ClipDataset, Example
 from sifivits.meters.fidelity import mel_cepstral_distortion
 from sifivits.meters.pitch import (
@@ -21,7 +22,7 @@ from sifivits.meters.pitch import (
     pitch_spread,
     track_by_yin,
 )
-from sifivits.models.synthesizer import SPEAKING_NOISE, Synthesizer
+from sifivits.models.synthesizer import Synthesizer
 from sifivits.training.plan import Plan
 from sifivits.training.validation import evaluating
 from sifivits.utils.seeds import derive_seed

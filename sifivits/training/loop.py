@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from statistics import fmean
@@ -12,7 +13,7 @@ from sifivits.batch import Batch
 from sifivits.data_utils.corpus import fingerprint
 from sifivits.data_utils.loader import Batches, load_batches
 from sifivits.data_utils.sampler import BucketSampler, Position
-from sifivits.training import checkpoints, finetune, schedule
+from sifivits.training import checkpoints, finetune, posterior, schedule
 from sifivits.training.best import Best, beats
 from sifivits.training.listening import meter_speech, speak_test_sentences
 from sifivits.training.plan import Plan
@@ -37,12 +38,15 @@ def run(plan: Plan, world: World) -> State:
     if limit := reached_limit(plan.config.train, state.position):
         log.info("The run has already reached %s. Raise it to train on.", limit)
         return state
-    train = plan.config.train
+    train, started = plan.config.train, time.monotonic()
+    if plan.base_lacks_posterior and not _learn_posterior(plan, state, started):
+        log.info("Stopped while learning the posterior encoder. Run again to go on from there.")
+        return state
     with _explaining_memory(
         f"Lower train.batch_size ({train.batch_size}) or "
         f"train.max_batch_frames ({train.frame_budget})"
     ):
-        reason = Loop(plan, state).run()
+        reason = Loop(plan, state, minutes_spent=(time.monotonic() - started) / 60).run()
     log.info("Stopped at step %d by %s. The voice is %s.", state.position.step, reason, plan.folder)
     return state
 
@@ -64,8 +68,24 @@ def starting_state(plan: Plan, world: World) -> State:
     return state
 
 
+def _learn_posterior(plan: Plan, state: State, started: float) -> bool:
+    """On the main rank, as it is brief. Returns whether training may go on."""
+    synthesizer, world = state.synthesizer.network, state.world
+    deadline = started + 60 * (plan.config.train.max_minutes or math.inf)
+    with catch_stop_signals() as signal:
+
+        def should_stop() -> bool:
+            return signal.is_set() or time.monotonic() >= deadline
+
+        unfinished = world.is_main and not posterior.learn_posterior(synthesizer, plan, should_stop)
+        if any(world.any(unfinished, signal.is_set())):
+            return False
+    posterior.load_posterior(synthesizer, plan)
+    return True
+
+
 class Loop:
-    def __init__(self, plan: Plan, state: State) -> None:
+    def __init__(self, plan: Plan, state: State, *, minutes_spent: float = 0.0) -> None:
         self.plan, self.state = plan, state
         self.config, self.world, start = plan.config, state.world, state.position
         train = self.config.train
@@ -74,7 +94,8 @@ class Loop:
         epoch_steps = len(self.sampler.epoch(start.epoch))
         log.info("Steps in an epoch: %d. Watch: tensorboard --logdir %s", epoch_steps, plan.folder)
         last = last_step(train, start, epoch_steps)
-        self.display = Display(first=start.step, last=last, max_minutes=train.max_minutes)
+        self.minutes = None if train.max_minutes is None else train.max_minutes - minutes_spent
+        self.display = Display(first=start.step, last=last, max_minutes=self.minutes)
         self.pace = Pace(self.config, self.world.device)
         self.records: Records | None = None
         self.saved_step, self.best = start.step, plan.best
@@ -96,7 +117,7 @@ class Loop:
                 with self.saving_on_failure():
                     batch, after = next(batches)
                 metrics = self.advance(batch, after)
-                late = train.max_minutes is not None and self.display.minutes >= train.max_minutes
+                late = self.minutes is not None and self.display.minutes >= self.minutes
                 signalled, late = self.world.any(signal.is_set(), late)
                 reason = reached_limit(train, self.state.position)
                 reason = "a signal" if signalled else "train.max_minutes" if late else reason

@@ -5,6 +5,7 @@ torch's own Muon takes no convolutions, and cannot skip an overflowed update on 
 
 import functools
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -22,22 +23,34 @@ NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
 class MuonWithAdamW(torch.optim.Optimizer):
     _step_supports_amp_scaling = True  # so GradScaler hands over `found_inf`, and does not read it
 
-    def __init__(self, network: nn.Module, config: OptimizerConfig, *, muon_factor: float) -> None:
-        """Muon's learning rate is `muon_factor` times that of the first group."""
+    def __init__(
+        self,
+        network: nn.Module,
+        config: OptimizerConfig,
+        *,
+        muon_factor: float,
+        gentle: Sequence[Tensor] = (),
+    ) -> None:
+        """The first group's rate rules all three: Muon's is `muon_factor` times it."""
         tables = {each.weight for each in network.modules() if isinstance(each, nn.Embedding)}
         matrices, others = list[Tensor](), list[Tensor]()
-        for weight in network.parameters():
+        apart = set(gentle)
+        for weight in (each for each in network.parameters() if each not in apart):
             wide = weight.ndim > 1 and min(len(weight), weight[0].numel()) >= LEAST_SIDE
             (matrices if wide and weight not in tables else others).append(weight)
         defaults = {"lr": config.learning_rate, "fused": True}  # so `step` loads onto the device
-        super().__init__([{"params": others}, {"params": matrices}], defaults)
+        super().__init__([{"params": each} for each in (others, matrices, list(gentle))], defaults)
         self.config, self.muon_factor = config, muon_factor
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        others, matrices = (group["params"] for group in self.param_groups)
+        others, matrices, gentle = (
+            [weight for weight in group["params"] if weight.requires_grad]
+            for group in self.param_groups
+        )
         rate, overflowed = self.param_groups[0]["lr"], getattr(self, "found_inf", None)
         self._adamw(others, rate, overflowed)
+        self._adamw(gentle, rate * self.config.gentle_factor, overflowed)
         by_shape = defaultdict(list)
         for weight in matrices:
             by_shape[weight.shape].append(weight)

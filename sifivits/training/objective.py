@@ -4,10 +4,8 @@ from torch import Tensor
 
 from sifivits import losses
 from sifivits.batch import Batch
-from sifivits.commons import masked_mean
 from sifivits.config.schema import Config
 from sifivits.mel_processing import to_log_mel
-from sifivits.models.pitch import to_octaves
 from sifivits.models.synthesizer import Reconstruction
 from sifivits.sifigan.residual import residual_loss
 
@@ -16,8 +14,6 @@ def supervised_losses(batch: Batch, output: Reconstruction, config: Config) -> d
     """Unweighted, and named as their weights are in the config's `loss` section."""
     audio, mask = config.audio, output.expanded.mask
     real, fake = batch.segment.audio, output.segment.audio
-    hz, voiced = (part[:, None] for part in batch.pitch)
-    prediction = output.predicted_pitch
     named = {
         "mel": losses.mel_loss(
             real=real, fake=fake, audio=audio, extra_fft_sizes=config.loss.extra_mel_fft_sizes
@@ -39,14 +35,8 @@ def supervised_losses(batch: Batch, output: Reconstruction, config: Config) -> d
             log_predicted=output.predicted_log_durations,
             mask=output.text.mask,
         ),
-        "pitch": losses.pitch_loss(
-            real=to_octaves(hz), predicted=prediction.octaves, voiced=voiced, mask=mask * (hz > 0)
-        ),
-        "voicing": losses.voicing_loss(voiced=voiced, logit=prediction.voicing_logit, mask=mask),
+        **losses.pitch_losses(batch.pitch, output.predicted_pitch, output.intonation, mask),
     }
-    if output.intonation is not None:
-        predicted, true, weight = output.intonation
-        named["intonation"] = masked_mean((predicted - true).square(), weight)
     if config.loss.stft:
         named["stft"] = losses.stft_loss(real=real, fake=fake, fft_size=audio.fft_size)
     return named

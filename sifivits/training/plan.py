@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from sifivits.checkpoint_files import Checkpoint, read_generator
+from sifivits.checkpoint_files import Checkpoint, is_imported
 from sifivits.config.keys import differences
 from sifivits.config.schema import Config
 from sifivits.data_utils.corpus import Clip, Corpus, fingerprint
@@ -15,15 +15,23 @@ from sifivits.data_utils.prepare import prepare
 from sifivits.text.frontends import make_frontend
 from sifivits.text.reading import UnspeakableError, read_in_pieces
 from sifivits.text.symbols import SymbolTable
-from sifivits.training import checkpoints, finetune
+from sifivits.training import bases, checkpoints, finetune
 from sifivits.training.best import Best, still_comparable
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.files import atomic_write
 
 log = logging.getLogger(__name__)
 
-# Settings that decide the weights' shapes or meaning, so that a run cannot change them.
-FIXED = ("audio.", "model.", "vocoder.", "excitation.", "discriminator.", "data.frontend")
+# Settings that decide the shape or meaning of what is saved, so that a run cannot change them.
+FIXED = (
+    "audio.",
+    "model.",
+    "vocoder.",
+    "excitation.",
+    "discriminator.",
+    "data.frontend",
+    "optimizer.gentle_parts",
+)
 FIXED_EXCEPT = (".dropout", ".follows_shift")
 
 
@@ -40,12 +48,13 @@ class Plan:
     best: Best | None
     resume_step: int | None
     base_files: dict[str, Path]  # by network, for a new run that fine-tunes
+    base_lacks_posterior: bool
 
 
 def make_plan(config: Config, folder: Path) -> Plan:
     # Checkpoints come first: a fault in them should not wait for a long preparation.
     saved = checkpoints.newest_whole_set(folder)
-    base_files, base_symbols = {}, []
+    base_files, base_symbols, lacks_posterior = {}, [], False
     if saved is not None:
         language = ("data.language",) if config.data.frontend == "espeak" else ()
         both = (Config.model_validate(saved["config"]), config)
@@ -53,8 +62,14 @@ def make_plan(config: Config, folder: Path) -> Plan:
         optimizer = ("optimizer.muon_learning_rate",) if switchable else ()
         _refuse_fixed_changes(saved, config, folder, FIXED + language + optimizer)
     elif config.finetune.base is not None:
-        base_path, base = read_generator(Path(config.finetune.base))
-        base_files, base_symbols = finetune.find_files(base_path, config.finetune), base["symbols"]
+        base_path, base = bases.read_base(config.finetune.base, folder)
+        finetune.check_base(base, config)
+        base_files, lacks_posterior = (
+            bases.find_files(base_path, config.finetune),
+            is_imported(base),
+        )
+        if "text_encoder" in (config.finetune.parts or ["text_encoder"]):
+            base_symbols = base["symbols"]
 
     corpus = prepare(config)
     config = corpus.config
@@ -88,6 +103,7 @@ def make_plan(config: Config, folder: Path) -> Plan:
         best=still_comparable(best, config.train.keep_best, fingerprint(val)),
         resume_step=None if saved is None else saved["step"],
         base_files=base_files,
+        base_lacks_posterior=lacks_posterior,
     )
 
 

@@ -1,6 +1,6 @@
 """Everything that training changes: three networks, their optimisers, a scaler and a position."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 from sifivits.config.schema import Config, OptimizerConfig
 from sifivits.data_utils.sampler import Position
 from sifivits.models.duration import DurationDiscriminator
+from sifivits.models.parts import parameters_of
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.sifigan.discriminators import WaveformDiscriminator
 from sifivits.training.muon import MuonWithAdamW
@@ -33,13 +34,14 @@ class Learner(Generic[Network]):
         config: OptimizerConfig,
         world: World,
         muon_rate: float | None = None,
+        gentle: Sequence[Tensor] = (),
     ) -> None:
         self.config = config
         self.network = network.to(world.device)
         self.parameters = list(network.parameters())
         # Calls through this average the gradients over ranks.
         self.synced: nn.Module = DistributedDataParallel(network) if world.size > 1 else network
-        self.optimizer = _optimizer(network, config, muon_rate)
+        self.optimizer = _optimizer(network, config, muon_rate, gentle)
 
     def update(self, loss: Tensor, scaler: torch.amp.GradScaler, learning_rate: float) -> Tensor:
         """Take one step down `loss`, and return the gradient's true norm before clipping."""
@@ -51,7 +53,8 @@ class Learner(Generic[Network]):
             nn.utils.clip_grads_with_norm_(self.parameters, self.config.clip_norm, norm)
         if self.config.clip_value is not None:
             nn.utils.clip_grad_value_(self.parameters, self.config.clip_value)
-        self.optimizer.param_groups[0]["lr"] = learning_rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate * group.get("factor", 1)
         scaler.step(self.optimizer)
         return norm
 
@@ -79,13 +82,21 @@ class Learner(Generic[Network]):
 
 
 def _optimizer(
-    network: nn.Module, config: OptimizerConfig, muon_rate: float | None
+    network: nn.Module, config: OptimizerConfig, muon_rate: float | None, gentle: Sequence[Tensor]
 ) -> torch.optim.Optimizer:
     if muon_rate is not None:
-        return MuonWithAdamW(network, config, muon_factor=muon_rate / config.learning_rate)
+        return MuonWithAdamW(
+            network, config, muon_factor=muon_rate / config.learning_rate, gentle=gentle
+        )
+    apart = set(gentle)
+    others = [weight for weight in network.parameters() if weight not in apart]
+    groups: list[dict[str, Any]] = [
+        {"params": others},
+        {"params": list(gentle), "factor": config.gentle_factor},
+    ]
     # Fused: it skips an overflowed fp16 update on the device, where the plain one would ask.
     return torch.optim.AdamW(
-        network.parameters(),
+        groups,
         lr=config.learning_rate,
         betas=config.betas,
         eps=config.eps,
@@ -106,8 +117,11 @@ class State:
         synthesizer = Synthesizer(config, symbols=symbols, speakers=speakers)
         waveform = WaveformDiscriminator(config.discriminator)
         duration = DurationDiscriminator(config)
+        for weight in parameters_of(synthesizer, config.finetune.freeze):
+            weight.requires_grad_(False)
+        gentle = parameters_of(synthesizer, config.optimizer.gentle_parts)
         self.synthesizer = Learner(
-            synthesizer, config.optimizer, world, config.optimizer.muon_learning_rate
+            synthesizer, config.optimizer, world, config.optimizer.muon_learning_rate, gentle
         )
         self.waveform_discriminator = Learner(waveform, config.optimizer, world)
         self.duration_discriminator = Learner(duration, config.optimizer, world)

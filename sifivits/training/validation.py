@@ -10,10 +10,10 @@ from torch import Tensor
 
 from sifivits.batch import Batch
 from sifivits.commons import Noise
-from sifivits.config.schema import Config
+from sifivits.config.schema import SPEAKING_NOISE, Config
 from sifivits.data_utils.collate import collate
 from sifivits.data_utils.dataset import ClipDataset
-from sifivits.models.synthesizer import SPEAKING_NOISE, Reconstruction, Synthesizer
+from sifivits.models.synthesizer import Reconstruction, Synthesizer
 from sifivits.training.objective import supervised_losses, worth_reporting
 from sifivits.training.state import State
 from sifivits.utils.seeds import derive_seed
@@ -78,7 +78,7 @@ def _measure(batch: Batch, output: Reconstruction, config: Config) -> dict[str, 
 def _sample(
     text: str, synthesizer: Synthesizer, batch: Batch, output: Reconstruction, noise: Noise
 ) -> Sample:
-    spoken = synthesizer.speak(batch.symbols, batch.speakers, noise._replace(scale=SPEAKING_NOISE))
+    spoken = synthesizer.speak(batch.symbols, batch.speakers, noise.scaled(SPEAKING_NOISE))
     return Sample(
         text=text,
         waves={

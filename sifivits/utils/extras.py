@@ -2,17 +2,24 @@
 
 import importlib
 from types import ModuleType
+from typing import Literal
 
 from sifivits.utils.errors import UserError
 
-EVAL_PACKAGES = "jiwer onnxruntime pesq praat-parselmouth requests speechmos transformers"
+Extra = Literal["eval", "onnx"]
+
+PURPOSES = {"eval": "Measuring a voice", "onnx": "Working with Piper's voices or ONNX"}
+PACKAGES = {
+    "eval": "jiwer onnxruntime pesq praat-parselmouth requests speechmos transformers",
+    "onnx": "huggingface-hub onnx onnxruntime onnxscript",
+}
 
 
-def from_eval_extra(module: str) -> ModuleType:
+def from_extra(module: str, extra: Extra) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise UserError(
-            f"{error}. Measuring a voice needs the `eval` extra. "
-            f"Install it: pip install {EVAL_PACKAGES}"
+            f"{error}. {PURPOSES[extra]} needs the `{extra}` extra. "
+            f"Install it: pip install {PACKAGES[extra]}"
         ) from error

@@ -1,0 +1,41 @@
+"""What `Voice` needs of whatever runs its networks. Nothing here needs torch."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from sifivits.config.schema import DataConfig
+
+CARD_VERSION = 1
+
+
+class Card(BaseModel):
+    """All about a voice but its networks. An exported one carries it as JSON."""
+
+    format_version: int
+    sample_rate: int
+    hop_length: int
+    reading: DataConfig  # only the front end's settings
+    symbols: list[str]
+    speakers: list[str]
+    follows_pitch: bool
+
+
+class Manner(NamedTuple):
+    speaker: int
+    semitones: float
+    speed: float
+    noise: float
+    seed: int | None
+
+
+class Engine(Protocol):
+    card: Card
+
+    def say(
+        self, pieces: Sequence[Sequence[int]], manner: Manner
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The ids of several sentences as audio [samples] and F0 [frames]."""

@@ -1,0 +1,110 @@
+"""A voice for use elsewhere: as ONNX with Piper's JSON, or as its weights alone."""
+
+import json
+import logging
+import math
+import random
+from pathlib import Path
+
+import numpy as np
+
+from sifivits.checkpoint_files import FILE_NAME, read_generator, saved_steps, write_weights
+from sifivits.config.keys import nested, settings_of
+from sifivits.config.loading import INHERITED
+from sifivits.config.schema import Config
+from sifivits.inference.engine import Engine, Manner
+from sifivits.inference.loading import load_trained
+from sifivits.inference.onnx_engine import CARD_KEY, OnnxEngine
+from sifivits.inference.onnx_graph import build_graph
+from sifivits.inference.torch_engine import TorchEngine
+from sifivits.piper.describing import describe
+from sifivits.piper.files import description_path
+from sifivits.text.sentences import MAX_SYMBOLS
+from sifivits.text.symbols import BLANK, END, START, SymbolTable
+from sifivits.utils.errors import UserError
+from sifivits.utils.files import atomic_write
+
+log = logging.getLogger(__name__)
+
+TOLERANCE = 1e-3
+# A duration or a tap that lies on a rounding edge may go either way, so one text proves no fault.
+TRIES = 3
+VOICE_KEYS = ("model", "symbols", "speakers", "step", "iteration", "imported_from")
+
+
+def export_voice(voice: Path, output: Path) -> None:
+    if output.suffix == ".onnx":
+        _export_onnx(voice, output)
+    elif output.suffix == ".pth":
+        _export_weights(voice, output)
+    else:
+        raise UserError(f"{output}: the name must end in .onnx, or in .pth for the weights alone.")
+
+
+def _export_weights(voice: Path, output: Path) -> None:
+    path, checkpoint = read_generator(voice)
+    among_checkpoints = FILE_NAME.fullmatch(output.name) and saved_steps(output.parent)
+    if among_checkpoints or output.resolve() == path.resolve():
+        raise UserError(f"{output} would replace or pass for a checkpoint. Use another name.")
+    # Without the settings of training, which name the corpus's paths.
+    settings = settings_of(Config.model_validate(checkpoint["config"]))
+    config = nested({key: value for key, value in settings.items() if key.startswith(INHERITED)})
+    kept = {key: checkpoint[key] for key in VOICE_KEYS if key in checkpoint}
+    write_weights(output, kept | {"config": config})
+    log.info("Wrote %s (%s) from %s.", output, _size(output), path)
+
+
+def _export_onnx(voice: Path, output: Path) -> None:
+    trained = load_trained(voice, "cpu")
+    original = TorchEngine(trained)
+    card = original.card
+    # Both files are opened first, so that a place that cannot be written is found at once.
+    with atomic_write(description_path(output)) as json_file, atomic_write(output) as model_file:
+        log.info("Exporting %s, which takes up to a minute.", trained.path)
+        model = build_graph(trained.synthesizer)
+        model.metadata_props.add(key=CARD_KEY, value=card.model_dump_json(exclude_defaults=True))
+        encoded = model.SerializeToString()
+        difference = check_parity(original, OnnxEngine(encoded, output))
+        model_file.write(encoded)
+        description = describe(
+            card.reading, card.symbols, card.speakers, rate=card.sample_rate, hop=card.hop_length
+        )
+        json_file.write(json.dumps(description, indent=2, ensure_ascii=False).encode() + b"\n")
+    log.info("Without noise, its audio is within %.1g of torch's.", difference)
+    log.info("Wrote %s (%s) and %s.", output, _size(output), description_path(output).name)
+    if not card.follows_pitch:
+        log.warning("This voice is not fine-tuned yet, so its pitch input does nothing.")
+
+
+def check_parity(original: Engine, exported: Engine) -> float:
+    """The largest difference of audio, over lengths, speakers, shifts and speeds."""
+    speakers, draw = len(original.card.speakers), random.Random(0)
+    table = SymbolTable(original.card.symbols)
+    sounds = [symbol for symbol in table.symbols if symbol not in (BLANK, START, END)]
+    largest = 0.0
+    for length, speaker, semitones, speed in [
+        (1, 0, 0.0, 1.0),
+        (40, speakers - 1, 3.0, 0.8),
+        (MAX_SYMBOLS, speakers // 2, -2.0, 1.25),
+    ]:
+        manner = Manner(speaker, semitones, speed, noise=0.0, seed=0)
+        for _ in range(TRIES):
+            ids = table.encode(draw.choices(sounds, k=length))
+            if (difference := audio_difference(original, exported, ids, manner)) <= TOLERANCE:
+                break
+        else:
+            raise UserError(
+                f"The ONNX graph differs from torch by {difference:.2g} on {length} symbols, so "
+                "nothing was written. Export with the versions in requirements-dev.txt."
+            )
+        largest = max(largest, difference)
+    return largest
+
+
+def audio_difference(first: Engine, second: Engine, ids: list[int], manner: Manner) -> float:
+    (one, _), (other, _) = (engine.say([ids], manner) for engine in (first, second))
+    return float(np.abs(one - other).max()) if one.shape == other.shape else math.inf
+
+
+def _size(path: Path) -> str:
+    return f"{path.stat().st_size / 1e6:.1f} MB"

@@ -1,0 +1,158 @@
+"""A synthesizer as one ONNX graph from ids to audio. `docs/export.md` lists its inputs."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
+
+from sifivits.commons import LOOP_SAMPLES, Noise, noise_loops
+from sifivits.models.synthesizer import Synthesizer
+from sifivits.utils.extras import from_extra
+
+OPSET = 18
+PRIME = 2**31 - 1  # its square fits an int64
+# Spares the tracer its special cases for sizes of 1. The graph keeps no such limit.
+TRACED_FRAMES = 64
+ANY_SEED = -1
+OPTIONAL_INPUTS = {"pitch": np.zeros(1, np.float32), "seed": np.full(1, ANY_SEED, np.int64)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class HashedNoise(Noise):
+    """Noise that is a function of a seed, since ONNX's own cannot be seeded for each run."""
+
+    loops: Tensor  # [channels, LOOP_SAMPLES] of Gaussian values to pick from
+    seed: Tensor  # [1]
+    draws: Iterator[int] = field(default_factory=count)  # so that no two calls are alike
+
+    def like(self, other: Tensor) -> Tensor:
+        key = _scrambled(_scrambled(self.seed % PRIME) + next(self.draws))
+        picks = _scrambled(torch.arange(other.numel()) + key) % LOOP_SAMPLES
+        return self.scale * self.loops[0].gather(0, picks).reshape(other.shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hiss(HashedNoise):
+    """Unit noise [1, channels, samples]: drawn, or the same as `FixedNoise` if the scale is 0."""
+
+    def like(self, other: Tensor) -> Tensor:
+        fixed = self.loops.index_select(1, torch.arange(other.shape[2]) % LOOP_SAMPLES)
+        drawn = HashedNoise(loops=self.loops, seed=self.seed, draws=self.draws).like(other)
+        return torch.where(torch.as_tensor(self.scale) > 0, drawn, fixed)
+
+
+def _scrambled(numbers: Tensor) -> Tensor:
+    for addend in (1_013_904_223, 362_436_069, 521_288_629):
+        numbers = (numbers + addend) % PRIME
+        numbers = (numbers * numbers) % PRIME
+    return numbers
+
+
+class Speaking(nn.Module):
+    """`Synthesizer.speak` with the inputs of Piper's runtime, all as tensors."""
+
+    def __init__(self, synthesizer: Synthesizer) -> None:
+        super().__init__()
+        self.synthesizer = _with_norms_folded(synthesizer)
+        self.loops = nn.Buffer(noise_loops(len(synthesizer.config.excitation.signal_types)))
+
+    def forward(
+        self,
+        input: Tensor,
+        input_lengths: Tensor,
+        scales: Tensor,
+        pitch: Tensor,
+        seed: Tensor,
+        sid: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Audio [1, 1, samples], the frames of each id [1, ids], and F0 [1, frames]."""
+        seed = torch.where(seed == ANY_SEED, (torch.rand(1) * 2**24).long(), seed)
+        unit = HashedNoise(loops=self.loops, seed=seed)
+        speaker, text = self.synthesizer.encode(
+            input, torch.zeros_like(input_lengths) if sid is None else sid
+        )
+        durations = self.synthesizer.time(
+            text, speaker, unit.scaled(scales[2]), speed=1 / scales[1]
+        )
+        frames = cast(int, durations.sum().clamp(min=1).item())  # int() would freeze it
+        torch._check(frames >= TRACED_FRAMES)
+        spoken = self.synthesizer.render(
+            text,
+            speaker,
+            durations,
+            frames=frames,
+            noise=unit.scaled(scales[0]),
+            hiss=Hiss(scales[0], loops=self.loops, seed=seed, draws=unit.draws),
+            semitones=pitch,
+        )
+        return spoken.audio[None, None], durations, spoken.f0[None]
+
+
+def build_graph(synthesizer: Synthesizer) -> Any:
+    """An `onnx.ModelProto` with its weights inside."""
+    onnx, _ = (from_extra(name, "onnx") for name in ("onnx", "onnxscript"))
+    inputs = {
+        "input": torch.zeros(1, 23, dtype=torch.int64),
+        "input_lengths": torch.tensor([23]),
+        "scales": torch.ones(3),
+        **{name: torch.tensor(value) for name, value in OPTIONAL_INPUTS.items()},
+    }
+    if synthesizer.speakers.num_embeddings > 1:
+        inputs["sid"] = torch.tensor([0])
+    with _without_exporter_chatter():
+        program = torch.onnx.export(
+            Speaking(synthesizer).eval(),
+            kwargs=inputs,
+            dynamic_shapes={name: {1: "ids"} if name == "input" else None for name in inputs},
+            output_names=["output", "durations", "f0"],
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    model.producer_name = "sifivits"
+    for node in model.graph.node:
+        del node.metadata_props[:]  # stack traces, with this machine's paths
+    # An input that has an initializer may be left out, as Piper's runtime does.
+    for name, value in OPTIONAL_INPUTS.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+    return model
+
+
+def _with_norms_folded(synthesizer: Synthesizer) -> Synthesizer:
+    """A copy with plain weights, and without the parts that only training uses."""
+    table = synthesizer.text_encoder.embedding.num_embeddings
+    with torch.random.fork_rng(devices=[]):  # a deep copy would share its layers' classes
+        folded = Synthesizer(
+            synthesizer.config, symbols=table, speakers=synthesizer.speakers.num_embeddings
+        )
+    folded.load_state_dict(synthesizer.state_dict())
+    del folded.posterior_encoder, folded.latent_to_mel
+    for layer in list(folded.modules()):
+        if parametrize.is_parametrized(layer):
+            parametrize.remove_parametrizations(layer, "weight")
+    return folded.requires_grad_(False)
+
+
+@contextmanager
+def _without_exporter_chatter() -> Iterator[None]:
+    """It warns of its own internals, and the parity check tells whether the result is right."""
+    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
+    levels = [logger.level for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

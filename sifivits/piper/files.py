@@ -1,0 +1,100 @@
+"""A Piper voice's two files, `NAME.onnx` and `NAME.onnx.json`. Nothing here needs torch."""
+
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
+
+from sifivits.text.symbols import BLANK, END, START
+from sifivits.utils.errors import UserError
+from sifivits.utils.extras import from_extra
+from sifivits.utils.files import read_text
+
+log = logging.getLogger(__name__)
+
+REPOSITORY = "rhasspy/piper-voices"
+VOICE_NAME = re.compile(r"(?P<locale>(?P<language>[a-z]+)_[A-Z]+)-(?P<name>\w+)-(?P<quality>\w+)")
+MARKS = {"_": BLANK, "^": START, "$": END}
+
+
+class Audio(BaseModel):
+    sample_rate: PositiveInt
+
+
+class Espeak(BaseModel):
+    voice: str
+
+
+class Inference(BaseModel):
+    noise_scale: NonNegativeFloat = 0.667
+    length_scale: NonNegativeFloat = 1.0
+    noise_w: NonNegativeFloat = 0.8
+
+
+class Description(BaseModel):
+    """The JSON file, with the defaults of Piper's runtime."""
+
+    num_symbols: PositiveInt
+    num_speakers: PositiveInt
+    audio: Audio
+    espeak: Espeak
+    phoneme_id_map: dict[str, list[NonNegativeInt]]
+    phoneme_type: str = "espeak"
+    inference: Inference = Inference()
+    speaker_id_map: dict[str, NonNegativeInt] = {}
+    hop_length: PositiveInt = 256
+    vowel_clusters: Any = None
+
+
+def description_path(model: Path) -> Path:
+    return model.with_name(f"{model.name}.json")
+
+
+def read_description(model: Path) -> Description:
+    path = description_path(model)
+    if not path.is_file():
+        raise UserError(f"{path} is missing. A Piper voice is two files: put it beside the model.")
+    try:
+        return Description.model_validate_json(read_text(path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"{part}: " for part in first["loc"])
+        raise UserError(
+            f"{path}: {place}{first['msg']}. Use the JSON file that came with the model."
+        ) from error
+
+
+def find_model(source: str) -> Path:
+    """A local `.onnx`, or a published voice, which is downloaded once."""
+    if source.lower().endswith(".onnx"):
+        if not (path := Path(source).expanduser()).is_file():
+            raise UserError(f"{source} does not exist. Check the path.")
+        return path
+    hub = from_extra("huggingface_hub", "onnx")
+    remote = f"{_remote_folder(source)}/{source}.onnx"
+    try:
+        hub.hf_hub_download(REPOSITORY, f"{remote}.json")
+        return Path(hub.hf_hub_download(REPOSITORY, remote))
+    except (OSError, hub.errors.EntryNotFoundError) as error:
+        raise UserError(
+            f"{source} could not be downloaded ({type(error).__name__}). Check the name at "
+            f"https://huggingface.co/{REPOSITORY} and the connection, or give a local .onnx."
+        ) from error
+
+
+def model_card(source: str) -> str:
+    """Where the voice's licence is stated."""
+    if source.lower().endswith(".onnx"):
+        return "the MODEL_CARD that came with it"
+    return f"https://huggingface.co/{REPOSITORY}/blob/main/{_remote_folder(source)}/MODEL_CARD"
+
+
+def _remote_folder(name: str) -> str:
+    if not (parts := VOICE_NAME.fullmatch(name)):
+        raise UserError(
+            f"{name!r} is neither an .onnx file nor a Piper voice's name, such as "
+            f"en_US-ljspeech-medium. https://huggingface.co/{REPOSITORY} lists them."
+        )
+    return "/".join(parts.group("language", "locale", "name", "quality"))

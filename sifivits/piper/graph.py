@@ -1,0 +1,126 @@
+"""A Piper model's ONNX graph: its weights, and its own speech."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sifivits.piper.files import Description, Inference, read_description
+from sifivits.utils.errors import UserError
+from sifivits.utils.extras import from_extra
+
+TEXT_TABLE, SPEAKER_TABLE = "text table", "speaker table"
+
+
+class UnsupportedVoiceError(UserError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(
+            f"{path.name} cannot be imported: {reason}. "
+            "Use a Piper voice of quality medium, low or x_low, such as en_US-ljspeech-medium."
+        )
+
+
+class Convolution(NamedTuple):
+    weight: Tensor
+    bias: Tensor | None
+    stride: int
+    dilation: int
+
+
+class PiperGraph:
+    """Layers have the names of Piper's modules, such as `dec.ups.0`."""
+
+    def __init__(self, path: Path) -> None:
+        onnx, protobuf = (from_extra(name, "onnx") for name in ("onnx", "google.protobuf.message"))
+        self.path = path
+        self.description: Description = read_description(path)
+        try:
+            self.model = onnx.load(path)
+        except protobuf.DecodeError as error:
+            raise UserError(f"{path} is damaged, or is not ONNX. Download it again.") from error
+        if self.model.producer_name == "sifivits":
+            raise UserError(f"{path} was exported by sifivits. Use its run, or a .pth export.")
+        self.tensors = {
+            each.name: torch.tensor(onnx.numpy_helper.to_array(each))
+            for each in self.model.graph.initializer
+        }
+        self.convolutions: dict[str, Convolution] = {}
+        for node in self.model.graph.node:
+            self._read(node)
+
+    def _read(self, node: Any) -> None:
+        """Names go by the graph's structure, since the exporter loses or misplaces some."""
+        if not any(name in self.tensors for name in node.input):
+            return
+        if node.op_type == "Identity":  # equal weights are stored once
+            self.tensors[node.output[0]] = self.tensors[node.input[0]]
+        elif node.op_type == "Gather" and node.input[1] in ("input", "sid"):
+            table = TEXT_TABLE if node.input[1] == "input" else SPEAKER_TABLE
+            self.tensors[table] = self.tensors[node.input[0]]
+        elif node.op_type in ("Conv", "ConvTranspose") and node.input[1] in self.tensors:
+            steps = {each.name: each.ints[0] for each in node.attribute if each.ints}
+            # After the bias, if there is one: a weight whose norm was folded has no name.
+            self.convolutions[node.input[-1].rpartition(".")[0]] = Convolution(
+                weight=self.tensors[node.input[1]],
+                bias=self.tensors[node.input[2]] if len(node.input) > 2 else None,
+                stride=steps.get("strides", 1),
+                dilation=steps.get("dilations", 1),
+            )
+
+    def tensor(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            raise UnsupportedVoiceError(self.path, f"it lacks Piper's {name}")
+        return self.tensors[name]
+
+    def convolution(self, name: str) -> Convolution:
+        if name not in self.convolutions:
+            raise UnsupportedVoiceError(self.path, f"it lacks Piper's layer {name}")
+        return self.convolutions[name]
+
+    def series(self, pattern: str, step: int = 1) -> list[Convolution]:
+        """The convolutions that a pattern like `dec.ups.{}` names, counting from 0."""
+        found = [self.convolution(pattern.format(0))]
+        while (name := pattern.format(step * len(found))) in self.convolutions:
+            found.append(self.convolutions[name])
+        return found
+
+
+class PiperSpeech(NamedTuple):
+    audio: NDArray[np.float32]  # [samples]
+    durations: NDArray[np.int64]  # [ids], in frames
+
+
+class PiperRuntime:
+    """Runs the graph as it is, and also reads the durations inside it."""
+
+    def __init__(self, graph: PiperGraph) -> None:
+        runtime = from_extra("onnxruntime", "onnx")
+        inner = graph.model.graph
+        rounded = [node.output[0] for node in inner.node if node.op_type == "Ceil"]
+        if len(rounded) != 1:
+            raise UnsupportedVoiceError(graph.path, "its durations cannot be found in the graph")
+        self._outputs = [inner.output[0].name, rounded[0]]
+        if rounded[0] not in (output.name for output in inner.output):
+            inner.output.add().name = rounded[0]
+        self._takes_speaker = SPEAKER_TABLE in graph.tensors
+        options = runtime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        runtime.set_seed(0)  # so that importing twice gives one voice
+        self._session = runtime.InferenceSession(
+            graph.model.SerializeToString(), options, ["CPUExecutionProvider"]
+        )
+
+    def speak(self, ids: Sequence[int], speaker: int, scales: Inference) -> PiperSpeech:
+        feed = {
+            "input": np.array([ids], np.int64),
+            "input_lengths": np.array([len(ids)], np.int64),
+            "scales": np.array([scales.noise_scale, scales.length_scale, scales.noise_w], "f4"),
+        }
+        if self._takes_speaker:
+            feed["sid"] = np.array([speaker], np.int64)
+        audio, durations = self._session.run(self._outputs, feed)
+        return PiperSpeech(audio.ravel(), durations.ravel().astype(np.int64))

@@ -1,0 +1,68 @@
+"""Fitting the duration and pitch predictors to a Piper voice's own speech."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from sifivits import losses
+from sifivits.batch import Pitch
+from sifivits.commons import Gaussian, Noise, sequence_mask, symbol_of_frame
+from sifivits.models.encoders import EncodedText
+from sifivits.models.synthesizer import Synthesizer
+from sifivits.utils.terminal import progress_bar
+
+STEPS, BATCH_SIZE, LEARNING_RATE = 300, 8, 4e-3
+
+
+class Lesson(NamedTuple):
+    """One sentence as Piper spoke it."""
+
+    speaker: int
+    hidden: Tensor  # [symbols, channels], from the text encoder
+    durations: Tensor  # [symbols]
+    hz: Tensor  # [frames], continuous
+    voiced: Tensor  # [frames], bool
+
+
+def fit_predictors(synthesizer: Synthesizer, lessons: Sequence[Lesson]) -> None:
+    parts = (synthesizer.duration_predictor, synthesizer.pitch_predictor, synthesizer.intonation)
+    predictors = nn.ModuleList(part for part in parts if part is not None).train()
+    optimizer = torch.optim.AdamW(predictors.parameters(), betas=(0.9, 0.98), fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, LEARNING_RATE, total_steps=STEPS, pct_start=0.1, cycle_momentum=False
+    )
+    with progress_bar() as bar:
+        task = bar.add_task("Fitting durations and pitch", total=STEPS, note="")
+        for _ in range(STEPS):
+            drawn = torch.randint(len(lessons), [BATCH_SIZE]).tolist()
+            optimizer.zero_grad()
+            _loss(synthesizer, [lessons[index] for index in drawn]).backward()
+            optimizer.step()
+            schedule.step()
+            bar.advance(task)
+    predictors.eval()
+
+
+def _loss(synthesizer: Synthesizer, lessons: Sequence[Lesson]) -> Tensor:
+    speakers, *parts = zip(*lessons, strict=True)
+    hidden, durations, hz, voiced = (pad_sequence(list(part), batch_first=True) for part in parts)
+    speaker = synthesizer.speakers(torch.tensor(speakers))[..., None]
+    lengths = torch.tensor([len(lesson.durations) for lesson in lessons])
+    no_prior = Gaussian(hidden.mT[:, :0], hidden.mT[:, :0])
+    text = EncodedText(hidden.mT, no_prior, sequence_mask(lengths, hidden.shape[1]))
+    frames = hz.shape[1]
+    expanded = text.expand(
+        symbol_of_frame(durations, frames), sequence_mask(durations.sum(1), frames)
+    )
+
+    loss = losses.duration_loss(
+        aligned=durations[:, None].float(),
+        log_predicted=synthesizer.duration_predictor(text.hidden, text.mask, speaker, Noise(0)),
+        mask=text.mask,
+    )
+    pitch = Pitch(hz, voiced)
+    predicted, intonation = synthesizer.predict_pitch(expanded, speaker, pitch, Noise())
+    return sum(losses.pitch_losses(pitch, predicted, intonation, expanded.mask).values(), loss)

@@ -1,0 +1,64 @@
+"""What `finetune.base` names: its settings, and the file for each network."""
+
+import logging
+from pathlib import Path
+
+from sifivits.checkpoint_files import (
+    FILE_NAME,
+    Checkpoint,
+    checkpoint_path,
+    read_generator,
+    saved_steps,
+)
+from sifivits.config.schema import PIPER_PREFIX, Config, FinetuneConfig
+from sifivits.piper import shape
+from sifivits.piper.files import find_model
+from sifivits.piper.graph import PiperGraph
+from sifivits.piper.importing import import_piper
+from sifivits.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+WORK_FOLDER = "base"  # in the run's folder: an imported base, and the posterior learnt for it
+
+
+def settings_to_inherit(config: Config, run_name: str) -> Config:
+    """The base's config. A run that has started stands in for its base, which may be gone."""
+    folder, base = Path(config.run.root) / run_name, str(config.finetune.base)
+    started = bool(saved_steps(folder, ("G",)))
+    if not started and (source := _piper_source(base)):
+        return shape.config_of(PiperGraph(find_model(source)))
+    return Config.model_validate(read_generator(folder if started else Path(base))[1]["config"])
+
+
+def read_base(base: str, run_folder: Path) -> tuple[Path, Checkpoint]:
+    """Its G. A Piper voice is first imported into the run's folder, once."""
+    if not (source := _piper_source(base)):
+        return read_generator(Path(base))
+    folder = run_folder / WORK_FOLDER / Path(source).name.removesuffix(".onnx")
+    if not saved_steps(folder):
+        log.info("Importing %s, which takes a minute or two.", source)
+        import_piper(source, folder)
+    return read_generator(folder)
+
+
+def find_files(generator: Path, config: FinetuneConfig) -> dict[str, Path]:
+    """The file for each network that has one."""
+    files = {"G": generator}
+    name = FILE_NAME.fullmatch(generator.name)
+    for network, key in {"D": "discriminator", "DUR": "duration_discriminator"}.items():
+        if (given := getattr(config, key)) is not None:
+            if not Path(given).is_file():
+                raise UserError(f"finetune.{key}: {given} is not a file. Mend it or leave it out.")
+            files[network] = Path(given)
+        elif name:
+            beside = checkpoint_path(generator.parent, network, int(name["step"]))
+            if beside.exists():
+                files[network] = beside
+    return files
+
+
+def _piper_source(base: str) -> str | None:
+    if base.startswith(PIPER_PREFIX) or base.endswith(".onnx"):
+        return base.removeprefix(PIPER_PREFIX)
+    return None

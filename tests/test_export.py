@@ -1,0 +1,173 @@
+"""Exported voices. `pytest -s` prints how far they are from torch."""
+
+import json
+import random
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import soundfile
+import torch
+from helpers import COMMAND, ROOT, load, run_command, wake
+
+from sifivits import UserError, Voice
+from sifivits.cli import main
+from sifivits.commons import noise_loops
+from sifivits.config.schema import DataConfig
+from sifivits.inference import export
+from sifivits.inference.engine import Manner
+from sifivits.inference.loading import load_trained
+from sifivits.inference.onnx_engine import OnnxEngine
+from sifivits.inference.onnx_graph import HashedNoise
+from sifivits.inference.torch_engine import TorchEngine
+from sifivits.piper.describing import describe
+from sifivits.text.symbols import SymbolTable
+
+PIPER = Path(sys.executable).with_name("piper")
+
+
+def assert_parity(checkpoint, exported):
+    trained = load_trained(checkpoint, "cpu")
+    engines = TorchEngine(trained), OnnxEngine.load(exported, "cpu")
+    for length in (1, 500):
+        ids = trained.symbols.encode(
+            random.Random(1).choices(trained.symbols.symbols[3:], k=length)
+        )
+        for speaker in range(len(trained.speakers)):
+            manner = Manner(speaker, semitones=4.0 * speaker, speed=0.7, noise=0.0, seed=None)
+            (ours, f0), (theirs, their_f0) = (engine.say([ids], manner) for engine in engines)
+            print(f"{length} symbols, speaker {speaker}: {np.abs(ours - theirs).max():.1e}")
+            assert np.abs(ours).max() > 0.02
+            np.testing.assert_allclose(theirs, ours, atol=1e-3, rtol=0)
+            np.testing.assert_allclose(their_f0, f0, atol=1e-2, rtol=0)
+        assert length == 1 or (f0 > 0).any()
+
+
+def woken(run, step, path):
+    """With every branch at work, which a few steps of training do not bring about."""
+    synthesizer = wake(load_trained(run, "cpu").synthesizer)
+    with torch.no_grad():
+        synthesizer.pitch_predictor.output.bias[1] += 1  # so that much is voiced
+    torch.save(load(run, "G", step) | {"model": synthesizer.state_dict()}, path)
+    return path
+
+
+def test_train_export_and_speak_with_piper_and_without_torch(trained, tmp_path):
+    """One test, since an export takes half a minute."""
+    checkpoint, model = woken(trained, 2, tmp_path / "G.pth"), tmp_path / "out" / "voice.onnx"
+    assert main(["export", str(checkpoint), "-o", str(model)]) == 0
+    onnx.checker.check_model(model)
+    assert str(ROOT).encode() not in model.read_bytes()
+    assert_parity(checkpoint, model)
+
+    expected = Voice.load(checkpoint).say("ma so", speaker="low", speed=0.5, noise=0).audio
+    quiet = ["--noise-scale=0", "--noise-w-scale=0", "--length-scale=2", "--no-normalize", "-s1"]
+    result = run_command(PIPER, "-m", model, "-f", tmp_path / "piper.wav", *quiet, input="Ma so")
+    assert result.returncode == 0, result.stderr
+    np.testing.assert_allclose(soundfile.read(tmp_path / "piper.wav")[0], expected, atol=1e-3)
+
+    model.with_suffix(".onnx.json").unlink()
+    say = ["say", model, "ma so", "-o", tmp_path / "say.wav", "--speaker", "low", "--speed", "0.5"]
+    result = run_command(COMMAND[0], "-X", "importtime", *COMMAND[1:], *say, "--noise", "0")
+    assert result.returncode == 0, result.stderr
+    assert "onnxruntime" in result.stderr
+    assert not [line for line in result.stderr.splitlines() if line.endswith(" torch")]
+    np.testing.assert_allclose(soundfile.read(tmp_path / "say.wav")[0], expected, atol=1e-3)
+
+    voice = Voice.load(model)
+    takes = [voice.say("ma so", seed=seed).audio.tobytes() for seed in (1, 1, 2, None, None)]
+    assert takes[0] == takes[1]
+    assert len(set(takes)) == 4
+    with pytest.raises(UserError, match="runs on the CPU"):
+        Voice.load(model, device="cuda")
+    with pytest.raises(UserError, match="can only be spoken"):
+        export.export_voice(model, tmp_path / "again.onnx")
+
+
+def test_the_plain_model_exports_with_a_front_end_that_piper_lacks(project, tmp_path, caplog):
+    rows = [f"{project.filelist.parent}/wavs/00{n}|m a sh o\n" for n in range(3)]
+    (tmp_path / "list.txt").write_text("".join(rows), encoding="utf-8")
+    run = project.train(
+        f"data.train={tmp_path}/list.txt",
+        "data.frontend=phonemes",
+        "model.intonation=regressed",
+        "model.flow.follows_shift=true",
+        "excitation.signal_types=[sine, sines, uv]",
+        "vocoder.envelope.knots=0",
+        "vocoder.envelope.channels=256",
+    )
+    checkpoint, model = woken(run, 2, tmp_path / "G.pth"), tmp_path / "voice.onnx"
+    export.export_voice(checkpoint, model)
+    assert "Only sifivits can speak this voice" in caplog.text
+    assert "sid" not in [each.name for each in onnx.load(model).graph.input]
+    assert_parity(checkpoint, model)
+    assert Voice.load(model).say("sh o").seconds > 0
+
+
+def test_a_graph_that_differs_is_not_written(trained, tmp_path, monkeypatch):
+    class Louder(TorchEngine):
+        def say(self, pieces, manner):
+            audio, f0 = super().say(pieces, manner)
+            return audio + 2e-3 * (len(pieces[0]) > 100), f0
+
+    monkeypatch.setattr(export, "build_graph", lambda _: onnx.ModelProto())
+    monkeypatch.setattr(export, "OnnxEngine", lambda *_: Louder(load_trained(trained, "cpu")))
+    with pytest.raises(UserError, match=r"differs from torch by 0\.002 on 250 symbols"):
+        export.export_voice(trained, tmp_path / "voice.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_hashed_noise_is_white_gaussian_and_never_repeats():
+    sources = [HashedNoise(loops=noise_loops(1), seed=torch.tensor([seed])) for seed in (0, 1)]
+    draws = [source.like(torch.empty(100_000)) for source in sources for _ in range(2)]
+    assert torch.stack(draws).std(1).sub(1).abs().max() < 0.02
+    for other in draws:  # at every lag
+        spectrum = torch.fft.rfft(draws[0]) * torch.fft.rfft(other).conj()
+        assert (torch.fft.irfft(spectrum)[other is draws[0] :] / len(other)).abs().max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("reading", "sounds", "kind", "warning"),
+    [
+        ({"frontend": "espeak", "language": "de"}, "ab", "espeak", ""),
+        ({"frontend": "phonemes", "phoneme_style": "ipa"}, "aʃ", "text", ""),
+        ({"frontend": "chars"}, "a$", "text", "will misread $"),
+        ({"frontend": "chars"}, "aé", "sifivits", "take apart letters like é"),
+    ],
+)
+def test_pipers_json_for_each_front_end(reading, sounds, kind, warning, caplog):
+    from piper.config import PiperConfig
+    from piper.phoneme_ids import phonemes_to_ids
+
+    table = SymbolTable.covering([sounds])
+    described = describe(DataConfig(**reading), table.symbols, ["x"], rate=16000, hop=256)
+    assert described["phoneme_type"] == kind
+    assert warning in caplog.text
+    assert bool(warning) == bool(caplog.text)
+    if not warning:
+        config = PiperConfig.from_dict(json.loads(json.dumps(described)))
+        assert phonemes_to_ids(list(sounds), config.phoneme_id_map) == table.encode(sounds)
+
+
+def test_weights_alone_speak_and_fine_tune_and_name_no_path(project, trained, tmp_path, caplog):
+    small = tmp_path / "voice.pth"
+    assert main(["export", str(trained), "-o", str(small)]) == 0
+    stored = torch.load(small, weights_only=True)
+    assert "optimizer" not in stored
+    assert str(trained.parent) not in json.dumps(stored["config"])
+    assert small.stat().st_size < 0.5 * (trained / "G_2.pth").stat().st_size
+    first, second = (Voice.load(each).say("ma so", seed=1).audio for each in (small, trained))
+    np.testing.assert_array_equal(first, second)
+    project.train(f"finetune.base={small}", "train.max_steps=1")
+    assert "G left fresh: nothing" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("G_2.pth", "pass for a checkpoint"), ("G_9.pth", "pass for"), ("v.wav", "must end in")],
+)
+def test_export_never_harms_a_run(trained, name, message):
+    with pytest.raises(UserError, match=message):
+        export.export_voice(trained, trained / name)
