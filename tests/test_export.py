@@ -50,7 +50,11 @@ def woken(run, step, path):
     synthesizer = wake(load_trained(run, "cpu").synthesizer)
     with torch.no_grad():
         synthesizer.pitch_predictor.output.bias[1] += 1  # so that much is voiced
-    torch.save(load(run, "G", step) | {"model": synthesizer.state_dict()}, path)
+    stored = load(run, "G", step) | {"model": synthesizer.state_dict()}
+    if synthesizer.envelope is not None:  # as the finetune recipe has them
+        stored["config"]["model"] |= {"temperature": 0.4, "pitch_smoothing": 0.2}
+        stored["config"]["excitation"]["restart_phase"] = True
+    torch.save(stored, path)
     return path
 
 

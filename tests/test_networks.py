@@ -154,3 +154,36 @@ def test_intonation_draws_the_readings_that_regression_would_average():
     assert float(drawn.abs().median()) == pytest.approx(0.15, abs=0.02)
     assert 0.3 < (drawn > 0).float().mean() < 0.7
     assert (drawn.abs() < 0.075).float().mean() < 0.15
+
+
+def test_smoothing_keeps_a_slope_and_removes_jitter_and_unvoiced_spikes():
+    slope = torch.linspace(-1, 0, 60)[None, None]
+    rough, logit = slope + 0.05 * (-1) ** torch.arange(60), torch.full_like(slope, 9)
+    rough[..., 30:32], logit[..., 30:32] = 2, -9
+    smooth = PitchPrediction(rough, logit).smoothed(17).octaves
+    assert (smooth - slope)[..., 8:-8].abs().max() < 0.02
+    assert PitchPrediction(rough, logit).smoothed(0).octaves is rough
+
+
+def test_pinned_pitch_is_within_half_a_cent_and_ignores_a_drift_of_the_last_bit():
+    octaves = torch.randn(50, 1, 2000, generator=torch.Generator().manual_seed(0)).double() / 5
+    first, second = (PitchPrediction(octaves + drift, octaves + 1) for drift in (0, 1e-7))
+    assert (first.pinned_pitch(3).hz / first.pitch(3).hz).log2().abs().max() < 0.5 / 1200
+    assert (first.pitch().raw - second.pitch().raw).sum(1).abs().min() > 0.01
+    assert (first.pinned_pitch().raw - second.pinned_pitch().raw).sum(1).abs().max() < 1e-6
+
+
+def test_temperature_scales_the_noise_of_the_latent_alone():
+    def speak(temperature, scale):
+        config = config_of(
+            TINY, f"model.temperature={temperature}", "model.flow.pitch_conditioning=false"
+        )
+        torch.manual_seed(0)
+        synthesizer = wake(Synthesizer(config, symbols=8, speakers=1))
+        ids = torch.arange(8)[None]
+        return synthesizer.speak(ids, torch.tensor([0]), Noise(scale), durations=ids + 1)
+
+    cold, quiet, warm = speak(0, 1), speak(1, 0), speak(1, 1)
+    assert torch.equal(cold.latent, quiet.latent)
+    assert not torch.equal(cold.latent, warm.latent)
+    assert torch.equal(cold.f0, warm.f0)

@@ -193,3 +193,15 @@ def test_residual_loss_prefers_a_flat_source_at_the_right_pitch():
     flat = best_loss(harmonic_wave(200))
     assert flat < 0.5 * best_loss(real)
     assert flat < 0.5 * best_loss(harmonic_wave(270))
+
+
+def test_a_restarted_phase_opens_each_voiced_stretch_with_a_pulse():
+    config = config_of("cpu", "excitation.restart_phase=true")
+    voiced = (
+        torch.tensor([[1, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1], [0, 0, 1, 1, 1, 1, 1, 0, 1, 1, 1]]) > 0
+    )
+    pulses = make_excitation(Pitch(torch.full(voiced.shape, 55.0), voiced), config, Noise(0))
+    frames = pulses.signals[:, 0].unflatten(1, (-1, 256))
+    onsets = frames[[0, 0, 0, 1, 1], [0, 4, 9, 2, 8]]
+    assert onsets.argmax(1).tolist() == [round(16000 / 55 / 16) - 1] * 5
+    assert frames[1, 2:7].flatten()[100:400].argmax() + 100 == round(16000 / 55 * 17 / 16) - 1

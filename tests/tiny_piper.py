@@ -10,17 +10,11 @@ from helpers import wake
 SYMBOLS = "_^$ .,?" + string.ascii_lowercase
 
 
-class Speaking(torch.nn.Module):
-    def __init__(self, network):
-        super().__init__()
-        self.network = network
-
-    def forward(self, ids, lengths, scales, speaker):
-        return self.network.infer(ids, lengths, speaker, *scales.unbind())[0]
-
-
 def write_piper_voice(path, speakers):
     from piper.train.vits.models import SynthesizerTrn
+
+    def speak(ids, lengths, scales, speaker):
+        return network.infer(ids, lengths, speaker, *scales.unbind())[0]
 
     with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
@@ -45,8 +39,9 @@ def write_piper_voice(path, speakers):
             gin_channels=6,
             use_sdp=False,  # its spline flow takes long to export
         )
+        network.forward = speak
         torch.onnx.export(
-            Speaking(wake(network)).eval(),
+            wake(network),
             (torch.arange(20)[None], torch.tensor([20]), torch.ones(3), torch.tensor([0])),
             path,
             input_names=["input", "input_lengths", "scales", "sid"],

@@ -162,6 +162,7 @@ def idle_settings(config: Config) -> dict[str, str]:
     pitched = config.model.flow.pitch_conditioning
     sampled = config.model.intonation == "sampled"
     sines = {"sine", "sines", "pulses"} & set(config.excitation.signal_types)
+    raw = config.excitation.sine_f0 == "raw"
     sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
     spectral_keys = (
         "hop_lengths",
@@ -185,6 +186,7 @@ def idle_settings(config: Config) -> dict[str, str]:
         ("data", ("val_clips",), not config.data.val, "data.val is unset"),
         ("alignment", ("noise_decay",), config.alignment.noise, "alignment.noise is above 0"),
         ("excitation", sine_keys, sines, "a sine is among the signal types"),
+        ("excitation", ("restart_phase",), sines and raw, "there is a sine of raw F0"),
         ("discriminator.spectral", spectral_keys, judges.spectral.fft_sizes, "it has fft_sizes"),
         ("discriminator.period", period_keys, judges.period.periods, "it has periods"),
         ("loss", ("extra_mel_fft_sizes",), config.loss.mel, "loss.mel is above 0"),

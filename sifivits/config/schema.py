@@ -190,6 +190,10 @@ class ModelConfig(Section):
     pitch_predictor: PredictorConfig = PredictorConfig()
     intonation: Literal["regressed", "sampled"] = "regressed"
     """`regressed` gives the likeliest pitch, which is flat. `sampled` adds a drawn contour."""
+    temperature: NonNegativeFloat = 1.0
+    """When speaking, a factor on the latent's noise alone. After little data, less is clearer."""
+    pitch_smoothing: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """When speaking, the seconds of a Hann window over F0. It keeps a very low pitch periodic."""
 
 
 class AlignmentConfig(Section):
@@ -206,6 +210,8 @@ class ExcitationConfig(Section):
     """One channel each: `sine`, `sines` (5 harmonics), `pulses` (all), `noise`, `uv` (voicing)."""
     sine_f0: F0Kind = "raw"
     """F0 of sines and pulses: `raw` is silent where unvoiced, `continuous` is interpolated."""
+    restart_phase: bool = False
+    """Whether each voiced stretch opens with a pulse, and not up to a period later."""
     sine_amplitude: PositiveFloat = 1.0
     """Amplitude of the sines. Pulses have the same power as one sine."""
     voiced_noise: NonNegativeFloat = 0.03

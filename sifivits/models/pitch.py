@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from sifivits.batch import Pitch
 from sifivits.commons import full_precision
@@ -31,6 +32,17 @@ class PitchPrediction(NamedTuple):
     def pitch(self, semitones: float | Tensor = 0.0) -> Pitch:
         hz = REFERENCE_HZ * (self.octaves[:, 0] + semitones / 12).exp2()
         return Pitch(hz, self.voicing_logit[:, 0] > 0)
+
+    def smoothed(self, frames: float) -> "PitchPrediction":
+        """Under a Hann window of this length, in which unvoiced frames count for little."""
+        if (reach := round(frames / 2)) < 1:
+            return self
+        window = torch.hann_window(2 * reach + 2, device=self.octaves.device)[None, None, 1:]
+        weights = self.voicing_logit.sigmoid() + 1e-3
+        sums, totals = (
+            F.conv1d(x, window, padding=reach) for x in (self.octaves * weights, weights)
+        )
+        return self._replace(octaves=sums / totals)
 
     def pinned_pitch(self, semitones: float | Tensor = 0.0) -> Pitch:
         """In float64, and moved by under half a cent so that its sum lies on a grid.

@@ -241,14 +241,19 @@ class Synthesizer(nn.Module):
         """`frames` is the sum of the durations [1, symbols], and at least 1."""
         mask = text.mask.new_ones(1, 1, frames)
         expanded = text.expand(symbol_of_frame(durations, frames), mask)
-        prediction = self.pitch_predictor(expanded.hidden, mask, speaker)
-        if self.intonation is not None:
-            # At full strength by default: less would flatten it again.
-            prediction = self.intonation.sample(
-                expanded, speaker, prediction, noise.scaled(1 / SPEAKING_NOISE)
-            )
+        prediction = self._intone(expanded, speaker, noise)
         flow_pitch = prediction.pitch(semitones if self.config.model.flow.follows_shift else 0)
         pitch = prediction.pinned_pitch(semitones)
-        latent = self.flow.inverse(expanded.prior.sample(noise), mask, speaker, flow_pitch)
+        flowed = expanded.prior.sample(noise.scaled(self.config.model.temperature))
+        latent = self.flow.inverse(flowed, mask, speaker, flow_pitch)
         audio = self.vocode(latent, make_excitation(pitch, self.config, hiss), speaker).audio
         return Utterance(audio[0].clamp(-1, 1), durations[0], pitch.raw[0].float(), latent[0])
+
+    def _intone(self, expanded: EncodedText, speaker: Tensor, noise: Noise) -> PitchPrediction:
+        prediction = self.pitch_predictor(expanded.hidden, expanded.mask, speaker)
+        if self.intonation is not None:
+            # At full strength by default: less would flatten it again.
+            variation = noise.scaled(1 / SPEAKING_NOISE)
+            prediction = self.intonation.sample(expanded, speaker, prediction, variation)
+        frame_rate = self.config.audio.sample_rate / self.config.audio.hop_length
+        return prediction.smoothed(self.config.model.pitch_smoothing * frame_rate)

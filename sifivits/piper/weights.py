@@ -10,6 +10,8 @@ from sifivits.models.synthesizer import Synthesizer
 from sifivits.modules.layers import zeroed
 from sifivits.piper.graph import SPEAKER_TABLE, TEXT_TABLE, PiperGraph, UnsupportedVoiceError
 
+SILENT = -30.0  # a log gain
+
 
 @torch.no_grad()
 def load_weights(synthesizer: Synthesizer, graph: PiperGraph, symbol_ids: Sequence[int]) -> None:
@@ -32,7 +34,7 @@ def load_weights(synthesizer: Synthesizer, graph: PiperGraph, symbol_ids: Sequen
         if name.endswith("bias"):
             parameter.zero_()
     if synthesizer.envelope is not None:
-        synthesizer.envelope.bypass()
+        synthesizer.envelope.set_flat(vocoder=0, tones=SILENT, noise=SILENT)
 
 
 def _convolutions(synthesizer: Synthesizer, *, several: bool) -> Iterator[tuple[str, str]]:

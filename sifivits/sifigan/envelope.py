@@ -13,7 +13,6 @@ MEL_CORNER_HZ = 700
 FFT_HOPS = 4  # two for a frame's window, and two for its filter to ring
 GAIN_SCALE = 2.0  # so that the weights need not grow large to span speech's range
 FIRST_LOG_GAINS = (-2.0, -4.0)  # of the vocoder's output, and of the far louder excitation
-SILENT_LOG_GAIN = -30.0
 MOST_LOG_GAIN = 8.0  # far above any use; it keeps a wild latent finite
 
 
@@ -23,7 +22,8 @@ class EnvelopeFilter(nn.Module):
     def __init__(self, config: Config) -> None:
         super().__init__()
         channels, self.knots = config.vocoder.envelope.channels, config.vocoder.envelope.knots
-        self.hop, signals = config.audio.hop_length, len(config.excitation.signal_types)
+        self.hop, self.signal_types = config.audio.hop_length, config.excitation.signal_types
+        signals = len(self.signal_types)
         self.input = normed(conv(config.model.latent_channels, channels, 7))
         self.speaker = zeroed(conv(config.model.speaker_channels, channels))
         self.layers = nn.ModuleList(conv(channels, channels, 3) for _ in range(2))
@@ -34,11 +34,11 @@ class EnvelopeFilter(nn.Module):
         self.responses = nn.Buffer(responses, persistent=False)
 
     @torch.no_grad()
-    def bypass(self) -> None:
-        """Pass the vocoder's output as it is, and none of the excitation."""
-        wanted = torch.full_like(self.first_gains, SILENT_LOG_GAIN)
-        wanted[0] = 0
-        biases = ((wanted - self.first_gains) / GAIN_SCALE).flatten().repeat_interleave(self.knots)
+    def set_flat(self, *, vocoder: float, tones: float, noise: float) -> None:
+        """Give each wave one log gain, whatever the latent."""
+        signals = (noise if kind in ("noise", "uv") else tones for kind in self.signal_types)
+        wanted = self.first_gains.new_tensor([vocoder, *signals])
+        biases = ((wanted - self.first_gains.flatten()) / GAIN_SCALE).repeat_interleave(self.knots)
         self.gains.load_state_dict({"weight": torch.zeros_like(self.gains.weight), "bias": biases})
 
     def forward(self, waves: Tensor, latent: Tensor, speaker: Tensor) -> Tensor:

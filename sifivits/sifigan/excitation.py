@@ -10,6 +10,7 @@ from sifivits.commons import Noise
 from sifivits.config.schema import Config, SignalType
 
 HARMONICS = 5  # in the `sines` signal
+FIRST_PHASE = 15 / 16  # in cycles: just before a pulse, so that all of it sounds
 
 
 def make_excitation(pitch: Pitch, config: Config, noise: Noise) -> Excitation:
@@ -32,7 +33,11 @@ def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor) -> Ten
     f0 = pitch.hz if settings.sine_f0 == "continuous" else pitch.raw
     # float64: float32 phase drifts audibly within seconds.
     cycles_per_sample = (f0.double() / audio.sample_rate).repeat_interleave(audio.hop_length, dim=1)
-    phase = (2 * math.pi * cycles_per_sample.cumsum(1).frac()).float()
+    cycles = cycles_per_sample.cumsum(1)
+    if settings.restart_phase:
+        before = _sum_before_onset(f0.double()) * audio.hop_length / audio.sample_rate
+        cycles = cycles - before.repeat_interleave(audio.hop_length, dim=1) + FIRST_PHASE
+    phase = (2 * math.pi * cycles.frac()).float()
     if kind == "pulses":
         tone = _pulses(phase, cycles_per_sample) * settings.sine_amplitude
     else:
@@ -43,6 +48,14 @@ def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor) -> Ten
     return torch.where(
         cycles_per_sample > 0, tone + settings.voiced_noise * hiss, settings.unvoiced_noise * hiss
     )
+
+
+def _sum_before_onset(f0: Tensor) -> Tensor:
+    """For each frame of [B, frames], the sum of F0 up to the latest unvoiced frame."""
+    silent = f0 == 0
+    stretch = silent.long().cumsum(1)  # every unvoiced frame opens one
+    sums = f0.new_zeros(f0.shape[0], f0.shape[1] + 1).scatter_add(1, stretch, f0.cumsum(1) * silent)
+    return sums.gather(1, stretch)
 
 
 def _pulses(phase: Tensor, cycles_per_sample: Tensor) -> Tensor:

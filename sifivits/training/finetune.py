@@ -45,22 +45,31 @@ def load_base(
     state: State, files: dict[str, Path], *, symbols: Sequence[str], speakers: Sequence[str]
 ) -> None:
     """Load every weight whose name and shape fit. Optimisers and the step start afresh."""
-    for name, learner in state.learners.items():
-        if name not in files:
+    _load_generator(state, files["G"], symbols, speakers)
+    for name in ("D", "DUR"):
+        if name in files:
+            weights = read_checkpoint(files[name])["model"]
+            _load_what_fits(state.learners[name].network, weights, name, files[name])
+        else:
             log.info("%s is left fresh: the base has no %s file.", name, name)
-            continue
-        base = read_checkpoint(files[name])
-        weights = dict(base["model"])
-        if name == "G":
-            _warn_of_other_meanings(base, state.config)
-            weights = _offered_weights(base, state.config.finetune, symbols, speakers)
-        fresh = _load_what_fits(learner.network, weights, name, files[name])
-        stuck = [key for key in fresh if belongs_to(key, state.config.finetune.freeze)]
-        if name == "G" and stuck:
-            raise UserError(
-                f"finetune.freeze would keep {some_of(stuck)} random, as the base's do not fit. "
-                "Give them the base's sizes, or do not freeze them."
-            )
+
+
+def _load_generator(
+    state: State, path: Path, symbols: Sequence[str], speakers: Sequence[str]
+) -> None:
+    base, synthesizer, config = read_checkpoint(path), state.synthesizer.network, state.config
+    _warn_of_other_meanings(base, config)
+    weights = _offered_weights(base, config.finetune, symbols, speakers)
+    fresh = _load_what_fits(synthesizer, weights, "G", path)
+    if stuck := [layer for layer in fresh if belongs_to(layer, config.finetune.freeze)]:
+        raise UserError(
+            f"finetune.freeze would keep {some_of(stuck)} random, as the base's do not fit. "
+            "Give them the base's sizes, or do not freeze them."
+        )
+    if is_imported(base) and synthesizer.envelope is not None:
+        # Piper's decoder starts quiet. At full level it would learn to buzz at the frame rate
+        # sooner than the pulses could take over the pitch.
+        synthesizer.envelope.set_flat(vocoder=-4.5, tones=-3.5, noise=-5.5)
 
 
 def _offered_weights(
@@ -69,9 +78,7 @@ def _offered_weights(
     weights = {
         key: weight
         for key, weight in base["model"].items()
-        if (config.parts is None or belongs_to(key, config.parts))
-        # An import's envelope filter is shut so far that no gradient could open it.
-        and not (is_imported(base) and key.startswith("envelope."))
+        if config.parts is None or belongs_to(key, config.parts)
     }
     for table, key, names in [
         ("symbols", "text_encoder.embedding.weight", symbols),

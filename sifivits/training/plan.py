@@ -32,7 +32,7 @@ FIXED = (
     "data.frontend",
     "optimizer.gentle_parts",
 )
-FIXED_EXCEPT = (".dropout", ".follows_shift")
+FIXED_EXCEPT = (".dropout", ".follows_shift", "model.temperature", "model.pitch_smoothing")
 
 
 @dataclass(frozen=True)
