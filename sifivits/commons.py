@@ -81,7 +81,8 @@ def symbol_of_frame(durations: Tensor, frames: int) -> Tensor:
     return (torch.arange(frames, device=durations.device)[:, None] >= ends).sum(2)
 
 
-def round_durations(durations: Tensor) -> Tensor:
-    """Round the boundaries of [B, symbols], so that the errors do not add up."""
-    ends = durations.cumsum(1).round().long()
+def round_durations(durations: Tensor, stretch: float | Tensor = 1.0) -> Tensor:
+    """Stretch [B, symbols] and round their boundaries, so that the errors do not add up."""
+    # Sixteenths of a frame add up exactly, so two runtimes find the same boundaries.
+    ends = ((durations * 16).round().cumsum(1) / 16 * stretch).round().long()
     return ends.diff(dim=1, prepend=torch.zeros_like(ends[:, :1]))

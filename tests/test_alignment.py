@@ -90,7 +90,15 @@ def test_durations_expand_to_frames():
     assert symbol_of_frame(torch.tensor([[2, 0, 1, 3]]), 6).tolist() == [[0, 0, 2, 3, 3, 3]]
 
 
-@given(st.lists(st.floats(0.1, 20), min_size=1, max_size=200))
-def test_rounding_errors_do_not_add_up(durations):
-    exact = torch.tensor([durations], dtype=torch.float64)
-    assert (round_durations(exact).cumsum(1) - exact.cumsum(1)).abs().max() <= 0.5
+@given(st.lists(st.integers(16, 320), min_size=1, max_size=200), st.floats(0.1, 10))
+def test_rounding_errors_do_not_add_up(sixteenths, stretch):
+    exact = torch.tensor([sixteenths], dtype=torch.float64) / 16
+    assert (
+        round_durations(exact, stretch).cumsum(1) - exact.cumsum(1) * stretch
+    ).abs().max() <= 0.5
+
+
+def test_rounding_keeps_the_speaking_rate_and_ignores_the_last_bit():
+    exact = 1 + 3 * torch.rand(1, 1000, generator=torch.Generator().manual_seed(0))
+    assert round_durations(exact).sum() / exact.sum() == pytest.approx(1, abs=1e-3)
+    assert torch.equal(round_durations(exact * (1 + 1e-6)), round_durations(exact))

@@ -79,9 +79,7 @@ class Speaking(nn.Module):
         speaker, text = self.synthesizer.encode(
             input, torch.zeros_like(input_lengths) if sid is None else sid
         )
-        durations = self.synthesizer.time(
-            text, speaker, unit.scaled(scales[2]), speed=1 / scales[1]
-        )
+        durations = self.synthesizer.time(text, speaker, unit.scaled(scales[2]), stretch=scales[1])
         frames = cast(int, durations.sum().clamp(min=1).item())  # int() would freeze it
         torch._check(frames >= TRACED_FRAMES)
         spoken = self.synthesizer.render(

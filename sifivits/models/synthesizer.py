@@ -205,7 +205,7 @@ class Synthesizer(nn.Module):
         """
         speaker, text = self.encode(symbols, speaker_id)
         if durations is None:
-            durations = self.time(text, speaker, noise, speed=speed)
+            durations = self.time(text, speaker, noise, stretch=1 / speed)
         # The vocoder knows its hiss at one level only, and makes no fricative without it.
         hiss = Noise(generator=noise.generator) if noise.scale else FixedNoise()
         frames = max(int(durations.sum()), 1)
@@ -220,12 +220,12 @@ class Synthesizer(nn.Module):
         return speaker, self.text_encoder(symbols, mask, speaker)
 
     def time(
-        self, text: EncodedText, speaker: Tensor, noise: Noise, *, speed: float | Tensor
+        self, text: EncodedText, speaker: Tensor, noise: Noise, *, stretch: float | Tensor
     ) -> Tensor:
         """The frames of each symbol [1, symbols]."""
         log_durations = self.duration_predictor(text.hidden, text.mask, speaker, noise)
         # Alignment never gives a symbol less than a frame, so a lower prediction is an error.
-        return round_durations(log_durations[:, 0].exp().clamp(min=1) / speed)
+        return round_durations(log_durations[:, 0].exp().clamp(min=1), stretch)
 
     def render(
         self,
