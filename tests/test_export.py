@@ -135,7 +135,7 @@ def test_hashed_noise_is_white_gaussian_and_never_repeats():
 @pytest.mark.parametrize(
     ("reading", "sounds", "kind", "warning"),
     [
-        ({"frontend": "espeak", "language": "de"}, "ab", "espeak", ""),
+        ({"frontend": "espeak", "language": "de"}, "aç", "espeak", ""),  # Piper's tables have ç
         ({"frontend": "phonemes", "phoneme_style": "ipa"}, "aʃ", "text", ""),
         ({"frontend": "chars"}, "a$", "text", "will misread $"),
         ({"frontend": "chars"}, "aé", "sifivits", "take apart letters like é"),

@@ -117,7 +117,7 @@ def test_frozen_parts_stay_and_gentle_ones_move_slowly(project, trained, more):
         (["finetune.parts=[flow]", "finetune.freeze=[vocoder]"], "would stay random"),
         (["finetune.freeze=[vocoder]", "vocoder.channels=32"], "would keep vocoder.input"),
         (["finetune.freeze=[decoder]"], "should be 'speakers'"),
-        (["finetune.posterior_steps=5"], "has a posterior encoder"),
+        (["finetune.posterior_steps=5"], "posterior_steps does nothing"),
         (["finetune.freeze=[text_encoder]", "data.frontend=espeak"], "has new symbols"),
     ],
 )
@@ -164,10 +164,18 @@ def test_a_piper_base_stopped_in_its_first_phase_equals_an_unbroken_run(
 def test_the_first_phase_learns_the_latent_and_counts_towards_the_time_limit(
     project, piper_model, capsys, caplog
 ):
-    assert run_recipe(project, piper_model, "finetune.freeze=[vocoder]") == 2
-    assert "must first learn to follow pitch" in capsys.readouterr().err
+    for setting, message in [
+        ("finetune.freeze=[vocoder]", "must first learn to follow pitch"),
+        ("finetune.freeze=[posterior_encoder]", "must first be learnt"),
+        ("audio.sample_rate=22050", "latent does not fit"),
+    ]:
+        assert run_recipe(project, piper_model, setting) == 2
+        assert message in capsys.readouterr().err
+    assert run_recipe(project, piper_model, "finetune.parts=[text_encoder]", name="text") == 0
+    assert "Learning one" not in caplog.text
     assert run_recipe(project, piper_model, "train.max_minutes=1e-6") == 0
     assert "Stopped while learning the posterior" in caplog.text
+    assert "G left fresh: posterior_encoder." in caplog.text
 
     losses = []
     for steps in (2, 40):

@@ -1,8 +1,9 @@
-"""A run that release 0.1.0 stored. Never regenerate it: users hold runs like it."""
+"""A run that release 0.1.0 stored and exported. Never regenerate it: users hold its like."""
 
 import shutil
 
 import numpy as np
+import pytest
 import soundfile
 from helpers import ROOT, config_of, load
 
@@ -12,8 +13,9 @@ from sifivits.training import launch
 STORED = ROOT / "tests" / "format_1"
 
 
-def test_it_speaks_as_it_did():
-    speech = Voice.load(STORED).say("ma so", speaker="low", pitch=2, noise=0)
+@pytest.mark.parametrize("voice", [STORED, STORED / "voice.onnx"])
+def test_it_speaks_as_it_did(voice):
+    speech = Voice.load(voice).say("ma so", speaker="low", pitch=2, noise=0)
     expected, _ = soundfile.read(STORED / "ma_so.wav")
     assert expected.std() > 0.005
     np.testing.assert_allclose(speech.audio, expected, atol=2e-4)

@@ -86,7 +86,8 @@ def evaluate(
     counts_words = recogniser is not None and recogniser.counts_words
     audio = trained.synthesizer.config.audio
     overall = summarise(sentences, counts_words=counts_words)
-    warnings = buzz_warnings(overall, audio.sample_rate / audio.hop_length)
+    frame_rate = audio.sample_rate / audio.hop_length
+    warnings = [] if trained.imported else buzz_warnings(overall, frame_rate)
     if (overall["recordings"]["character_error"] or 0) > DEAF_ERROR:
         warnings.append(
             "The recogniser misreads the recordings themselves, so its figures say little. "

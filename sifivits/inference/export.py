@@ -62,7 +62,7 @@ def _export_onnx(voice: Path, output: Path) -> None:
     with atomic_write(description_path(output)) as json_file, atomic_write(output) as model_file:
         log.info("Exporting %s, which takes up to a minute.", trained.path)
         model = build_graph(trained.synthesizer)
-        model.metadata_props.add(key=CARD_KEY, value=card.model_dump_json(exclude_defaults=True))
+        model.metadata_props.add(key=CARD_KEY, value=card.model_dump_json(exclude_unset=True))
         encoded = model.SerializeToString()
         difference = check_parity(original, OnnxEngine(encoded, output))
         model_file.write(encoded)

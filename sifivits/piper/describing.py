@@ -45,6 +45,7 @@ def _obstacle(reading: DataConfig, symbols: Sequence[str]) -> str | None:
     """Piper reads through espeak, or one decomposed code point at a time."""
     if reading.frontend == "phonemes" and reading.phoneme_style != "ipa":
         return "it has no front end for phonemes between spaces"
-    if composed := [each for each in symbols if not unicodedata.is_normalized("NFD", each)]:
+    composed = [each for each in symbols if not unicodedata.is_normalized("NFD", each)]
+    if composed and reading.frontend == "chars":  # our other front ends decompose as Piper does
         return f"it would take apart letters like {some_of(composed, limit=3)}"
     return None

@@ -77,7 +77,7 @@ def find_model(source: str) -> Path:
     try:
         hub.hf_hub_download(REPOSITORY, f"{remote}.json")
         return Path(hub.hf_hub_download(REPOSITORY, remote))
-    except (OSError, hub.errors.EntryNotFoundError) as error:
+    except (OSError, hub.errors.HTTPError) as error:
         raise UserError(
             f"{source} could not be downloaded ({type(error).__name__}). Check the name at "
             f"https://huggingface.co/{REPOSITORY} and the connection, or give a local .onnx."

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from sifivits.piper.predictors import Lesson, fit_predictors
 from sifivits.piper.texts import practice_texts
 from sifivits.piper.weights import load_weights
 from sifivits.text.frontends import make_frontend
-from sifivits.text.sentences import MAX_SYMBOLS, split_sentences
+from sifivits.text.reading import UnspeakableError, read_in_pieces
 from sifivits.text.symbols import SymbolTable
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import explaining_write_errors
@@ -106,14 +106,13 @@ def import_piper(source: str, folder: Path, texts: Sequence[str] = ()) -> Path:
 
 def _sentences(texts: Sequence[str], config: Config, symbols: SymbolTable) -> list[list[int]]:
     """The ids of as many sentences as there are lessons. A few texts are said several times."""
-    frontend = make_frontend(config.data)
-
-    def readable() -> Iterator[list[int]]:
-        for text in texts or itertools.islice(practice_texts(), LESSONS):
-            for sentence in split_sentences(text):
-                if known := [symbol for symbol in frontend(sentence) if symbol in symbols]:
-                    yield symbols.encode(known[:MAX_SYMBOLS])
-
-    if not (found := list(itertools.islice(itertools.cycle(readable()), LESSONS))):
-        raise UserError("The voice can read none of the sentences. Give --text in its language.")
-    return found
+    text = "\n\n".join(texts or itertools.islice(practice_texts(), LESSONS))
+    try:
+        found = read_in_pieces(text, make_frontend(config.data), symbols)
+    except UnspeakableError as error:
+        raise UserError(
+            "The voice can read none of the sentences. Give --text in its language."
+        ) from error
+    if texts and len(found) > LESSONS:
+        log.info("The first %d of the %d sentences are enough, and are used.", LESSONS, len(found))
+    return list(itertools.islice(itertools.cycle(found), LESSONS))

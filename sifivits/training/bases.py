@@ -16,6 +16,7 @@ from sifivits.piper.files import find_model
 from sifivits.piper.graph import PiperGraph
 from sifivits.piper.importing import import_piper
 from sifivits.utils.errors import UserError
+from sifivits.utils.files import short_hash
 
 log = logging.getLogger(__name__)
 
@@ -25,17 +26,25 @@ WORK_FOLDER = "base"  # in the run's folder: an imported base, and the posterior
 def settings_to_inherit(config: Config, run_name: str) -> Config:
     """The base's config. A run that has started stands in for its base, which may be gone."""
     folder, base = Path(config.run.root) / run_name, str(config.finetune.base)
-    started = bool(saved_steps(folder, ("G",)))
-    if not started and (source := _piper_source(base)):
+    if saved_steps(folder, ("G",)) and started_from(saved := read_generator(folder)[1], base):
+        return Config.model_validate(saved["config"])
+    if source := _piper_source(base):
         return shape.config_of(PiperGraph(find_model(source)))
-    return Config.model_validate(read_generator(folder if started else Path(base))[1]["config"])
+    return Config.model_validate(read_generator(Path(base))[1]["config"])
+
+
+def started_from(saved: Checkpoint, base: str) -> bool:
+    """By name alone, since a project's folder may move."""
+    first = saved["config"]["finetune"]["base"]
+    return first is not None and Path(first).name == Path(base).name
 
 
 def read_base(base: str, run_folder: Path) -> tuple[Path, Checkpoint]:
     """Its G. A Piper voice is first imported into the run's folder, once."""
     if not (source := _piper_source(base)):
         return read_generator(Path(base))
-    folder = run_folder / WORK_FOLDER / Path(source).name.removesuffix(".onnx")
+    model = find_model(source)
+    folder = run_folder / WORK_FOLDER / f"{model.stem}-{short_hash(model)}"
     if not saved_steps(folder):
         log.info("Importing %s, which takes a minute or two.", source)
         import_piper(source, folder)

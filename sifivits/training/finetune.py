@@ -10,34 +10,49 @@ from torch import Tensor, nn
 
 from sifivits.checkpoint_files import Checkpoint, is_imported, read_checkpoint
 from sifivits.config.keys import differences
-from sifivits.config.schema import Config, FinetuneConfig
+from sifivits.config.schema import Config, FinetuneConfig, Part
 from sifivits.models.parts import belongs_to
 from sifivits.training.state import State
 from sifivits.utils.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
 
+LATENT_KEYS = ("audio.sample_rate", "audio.hop_length", "model.latent_channels")
+
+
+def loads(config: FinetuneConfig, part: Part) -> bool:
+    return config.parts is None or part in config.parts
+
+
+def needs_posterior(base: Checkpoint, config: FinetuneConfig) -> bool:
+    """Whether the run takes on a Piper voice's latent, for which it has no encoder."""
+    return is_imported(base) and (loads(config, "flow") or loads(config, "vocoder"))
+
 
 def check_base(base: Checkpoint, config: Config) -> None:
     """Refuse settings that this base cannot honour."""
     finetune = config.finetune
-    if not is_imported(base):
+    if not needs_posterior(base, finetune):
         if finetune.posterior_steps != FinetuneConfig().posterior_steps:
             raise UserError(
-                "finetune.posterior_steps does nothing, as the base has a posterior encoder. "
-                "Remove it."
+                "finetune.posterior_steps does nothing unless the flow or the vocoder comes from "
+                "a Piper voice. Remove it."
             )
         return
-    if "vocoder" in finetune.freeze:
-        raise UserError(
-            "finetune.freeze has vocoder, but a Piper voice's must first learn to follow pitch. "
-            "Remove it there, or freeze that of a voice which is already fine-tuned."
-        )
+    for part, need in {
+        "vocoder": "learn to follow pitch",
+        "posterior_encoder": "be learnt",
+    }.items():
+        if part in finetune.freeze:
+            raise UserError(
+                f"finetune.freeze has {part}, but a Piper voice's must first {need}. "
+                "Remove it there, or freeze that of a voice which is already fine-tuned."
+            )
     changes = differences(old=Config.model_validate(base["config"]), new=config)
-    if unfit := [changes[k] for k in ("audio.hop_length", "model.latent_channels") if k in changes]:
+    if unfit := [change for key, change in changes.items() if key in LATENT_KEYS]:
         raise UserError(
-            f"The base's latent does not fit this config ({'; '.join(unfit)}). "
-            "Use the finetune recipe, which takes the base's sizes."
+            f"The base's latent does not fit this config ({'; '.join(unfit)}). Leave that to "
+            "finetune.inherit, as the finetune recipe does. Recordings are resampled to suit."
         )
 
 
@@ -66,7 +81,7 @@ def _load_generator(
             f"finetune.freeze would keep {some_of(stuck)} random, as the base's do not fit. "
             "Give them the base's sizes, or do not freeze them."
         )
-    if is_imported(base) and synthesizer.envelope is not None:
+    if is_imported(base) and loads(config.finetune, "vocoder") and synthesizer.envelope is not None:
         # Piper's decoder starts quiet. At full level it would learn to buzz at the frame rate
         # sooner than the pulses could take over the pitch.
         synthesizer.envelope.set_flat(vocoder=-4.5, tones=-3.5, noise=-5.5)
@@ -78,7 +93,8 @@ def _offered_weights(
     weights = {
         key: weight
         for key, weight in base["model"].items()
-        if config.parts is None or belongs_to(key, config.parts)
+        if (config.parts is None or belongs_to(key, config.parts))
+        and not (is_imported(base) and belongs_to(key, ["posterior_encoder"]))  # never trained
     }
     for table, key, names in [
         ("symbols", "text_encoder.embedding.weight", symbols),

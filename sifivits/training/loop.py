@@ -72,7 +72,7 @@ def _learn_posterior(plan: Plan, state: State, started: float) -> bool:
     """On the main rank, as it is brief. Returns whether training may go on."""
     synthesizer, world = state.synthesizer.network, state.world
     deadline = started + 60 * (plan.config.train.max_minutes or math.inf)
-    with catch_stop_signals() as signal:
+    with catch_stop_signals() as signal, _explaining_memory("Lower finetune.posterior_steps"):
 
         def should_stop() -> bool:
             return signal.is_set() or time.monotonic() >= deadline

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from sifivits.checkpoint_files import Checkpoint, is_imported
+from sifivits.checkpoint_files import Checkpoint
 from sifivits.config.keys import differences
 from sifivits.config.schema import Config
 from sifivits.data_utils.corpus import Clip, Corpus, fingerprint
@@ -64,11 +64,9 @@ def make_plan(config: Config, folder: Path) -> Plan:
     elif config.finetune.base is not None:
         base_path, base = bases.read_base(config.finetune.base, folder)
         finetune.check_base(base, config)
-        base_files, lacks_posterior = (
-            bases.find_files(base_path, config.finetune),
-            is_imported(base),
-        )
-        if "text_encoder" in (config.finetune.parts or ["text_encoder"]):
+        base_files = bases.find_files(base_path, config.finetune)
+        lacks_posterior = finetune.needs_posterior(base, config.finetune)
+        if finetune.loads(config.finetune, "text_encoder"):
             base_symbols = base["symbols"]
 
     corpus = prepare(config)
@@ -159,14 +157,12 @@ def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path, trained_on: s
                 f"The corpus has {table} that {folder} lacks: {some_of(map(repr, new))}. "
                 f"Name a new run with -m, and set finetune.base={folder}."
             )
-    if base := corpus.config.finetune.base:
-        started_from = saved["config"]["finetune"]["base"]
-        # By name alone, since a project's folder may move.
-        if started_from is None or Path(started_from).name != Path(base).name:
-            raise UserError(
-                f"{folder} has checkpoints of its own, so finetune.base would do nothing. "
-                "Name a new run with -m, or leave finetune.base out to resume."
-            )
+    if (base := corpus.config.finetune.base) and not bases.started_from(saved, base):
+        first = saved["config"]["finetune"]["base"] or "null"
+        raise UserError(
+            f"{folder} has checkpoints of its own, so finetune.base would do nothing. "
+            f"Name a new run with -m, or set it back to {first} to resume."
+        )
     for change in _changes(saved, corpus.config).values():
         log.info("Changed since the checkpoint: %s", change)
     if saved["corpus"] != trained_on:

@@ -22,6 +22,7 @@ from sifivits.models.synthesizer import Synthesizer
 from sifivits.training.bases import WORK_FOLDER
 from sifivits.training.muon import MuonWithAdamW
 from sifivits.training.plan import Plan
+from sifivits.utils.files import short_hash
 from sifivits.utils.seeds import derive_seed
 from sifivits.utils.terminal import progress_bar
 
@@ -93,10 +94,10 @@ def _path(plan: Plan) -> Path:
 
 def _task(plan: Plan) -> str:
     """All that the result depends on."""
-    config = plan.config
-    base = plan.base_files["G"].parent.name, plan.base_files["G"].name
-    steps, seed = config.finetune.posterior_steps, config.train.seed
-    return repr((base, config.audio, config.model.posterior, steps, seed, plan.fingerprint))
+    config, base = plan.config, short_hash(plan.base_files["G"])
+    shapes = (config.audio, config.model.posterior, config.model.speaker_channels)
+    tuning = (config.finetune.posterior_steps, config.finetune.parts, config.train.seed)
+    return repr((base, plan.fingerprint, shapes, tuning))
 
 
 def _saved_progress(plan: Plan) -> Checkpoint | None:

@@ -1,6 +1,7 @@
 """Reading text in a known encoding, and writing files whole or not at all."""
 
 import codecs
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -64,6 +65,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def short_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:8]
 
 
 def available_cores() -> int:

@@ -1,0 +1,44 @@
+"""An export's audio against torch's: `python benchmarks/onnx_parity.py VOICE VOICE.onnx`."""
+
+import argparse
+import random
+from pathlib import Path
+from statistics import median
+
+from sifivits.inference.engine import Manner
+from sifivits.inference.export import TOLERANCE, audio_difference
+from sifivits.inference.loading import load_trained
+from sifivits.inference.onnx_engine import OnnxEngine
+from sifivits.inference.torch_engine import TorchEngine
+from sifivits.piper.texts import SENTENCES
+from sifivits.text.frontends import make_frontend
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("voice", type=Path)
+    parser.add_argument("exported", type=Path)
+    parser.add_argument("--texts", type=int, default=10, help="for each length and speaker")
+    arguments = parser.parse_args()
+    trained = load_trained(arguments.voice, "cpu")
+    engines = TorchEngine(trained), OnnxEngine.load(arguments.exported, "cpu")
+    read = make_frontend(trained.synthesizer.config.data)
+    prose = [symbol for symbol in read(" ".join(SENTENCES)) if symbol in trained.symbols]
+    draw = random.Random(0)
+    for length in (1, 500):
+        for speaker, name in enumerate(trained.speakers):
+            differences = []
+            for _ in range(arguments.texts):
+                start = draw.randrange(len(prose) - length)
+                ids = trained.symbols.encode(prose[start : start + length])
+                manner = Manner(speaker, semitones=0.0, speed=1.0, noise=0.0, seed=0)
+                differences.append(audio_difference(*engines, ids, manner))
+            over = sum(difference > TOLERANCE for difference in differences)
+            print(
+                f"{length} symbols, {name}: median {median(differences):.1e}, "
+                f"largest {max(differences):.1e}, {over} of {len(differences)} over {TOLERANCE}"
+            )
+
+
+if __name__ == "__main__":
+    main()
