@@ -83,6 +83,8 @@ def symbol_of_frame(durations: Tensor, frames: int) -> Tensor:
 
 def round_durations(durations: Tensor, stretch: float | Tensor = 1.0) -> Tensor:
     """Stretch [B, symbols] and round their boundaries, so that the errors do not add up."""
-    # Sixteenths of a frame add up exactly, so two runtimes find the same boundaries.
-    ends = ((durations * 16).round().cumsum(1) / 16 * stretch).round().long()
+    # Quarters of a frame add up exactly, so two runtimes find the same boundaries.
+    # The dither keeps their mean right even if many durations are alike.
+    dither = (torch.arange(durations.shape[1], device=durations.device) % 5 + 0.5) / 5
+    ends = ((durations * 4 + dither).floor().cumsum(1) / 4 * stretch).round().long()
     return ends.diff(dim=1, prepend=torch.zeros_like(ends[:, :1]))
