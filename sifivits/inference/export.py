@@ -60,7 +60,7 @@ def _export_onnx(voice: Path, output: Path) -> None:
     card = original.card
     # Both files are opened first, so that a place that cannot be written is found at once.
     with atomic_write(description_path(output)) as json_file, atomic_write(output) as model_file:
-        log.info("Exporting %s, which takes up to a minute.", trained.path)
+        log.info("Exporting %s, which takes about a minute.", trained.path)
         model = build_graph(trained.synthesizer)
         model.metadata_props.add(key=CARD_KEY, value=card.model_dump_json(exclude_unset=True))
         encoded = model.SerializeToString()
