@@ -1,6 +1,5 @@
 """What each command does."""
 
-import json
 import logging
 import sys
 from argparse import Namespace
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sifivits.utils.errors import UserError, some_of
-from sifivits.utils.files import atomic_write, decode_text, read_text
+from sifivits.utils.files import atomic_write, decode_text, encode_json, read_text
 
 if TYPE_CHECKING:
     from sifivits.config import Config
@@ -127,4 +126,4 @@ def _load_config(arguments: Namespace, run_name: str) -> tuple["Config", list[st
 
 def _write_json(path: Path, content: object) -> None:
     with atomic_write(path) as file:
-        file.write(json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n")
+        file.write(encode_json(content))

@@ -5,6 +5,9 @@ from typing import Any
 
 from sifivits.config.schema import Config
 
+# The settings that give the weights their shape or meaning.
+SHAPING = ("audio.", "model.", "vocoder.", "excitation.", "discriminator.", "data.frontend")
+
 
 def dotted(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The leaves of nested mappings: `{"a": {"b": 1}}` gives `("a.b", 1)`."""

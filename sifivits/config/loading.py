@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from sifivits.config import flat
 from sifivits.config.checks import conflicts, idle_settings
-from sifivits.config.keys import DEFAULTS, SECTIONS, dotted, nested, settings_of
+from sifivits.config.keys import DEFAULTS, SECTIONS, SHAPING, dotted, nested, settings_of
 from sifivits.config.parsing import parse_yaml, read_tree, unique_keys
 from sifivits.config.schema import BUILT_IN_CORPUS, PIPER_PREFIX, Config
 from sifivits.utils.errors import UserError, did_you_mean
@@ -20,11 +20,8 @@ RECIPES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "conf
 
 INPUT_PATHS = ("data.train", "data.val", *flat.FINETUNE_SOURCES)
 PATHS = (*INPUT_PATHS, "run.root", "data.cache_dir")
-# What `finetune.inherit` takes from the base: all that gives the weights their shape or meaning.
-INHERITED = (
-    *("audio.", "model.", "vocoder.", "excitation.", "discriminator."),
-    *("data.frontend", "data.language", "data.phoneme_style"),
-)
+# What `finetune.inherit` takes from the base.
+INHERITED = (*SHAPING, "data.language", "data.phoneme_style")
 THE_BASE = "finetune.base"
 
 

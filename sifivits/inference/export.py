@@ -1,6 +1,5 @@
 """A voice for use elsewhere: as ONNX with Piper's JSON, or as its weights alone."""
 
-import json
 import logging
 import math
 import random
@@ -22,7 +21,7 @@ from sifivits.piper.files import description_path
 from sifivits.text.sentences import MAX_SYMBOLS
 from sifivits.text.symbols import BLANK, END, START, SymbolTable
 from sifivits.utils.errors import UserError
-from sifivits.utils.files import atomic_write
+from sifivits.utils.files import atomic_write, encode_json
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ def _export_onnx(voice: Path, output: Path) -> None:
         description = describe(
             card.reading, card.symbols, card.speakers, rate=card.sample_rate, hop=card.hop_length
         )
-        json_file.write(json.dumps(description, indent=2, ensure_ascii=False).encode() + b"\n")
+        json_file.write(encode_json(description))
     log.info("Without noise, its audio is within %.1g of torch's.", difference)
     log.info("Wrote %s (%s) and %s.", output, _size(output), description_path(output).name)
     if not card.follows_pitch:

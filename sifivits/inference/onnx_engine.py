@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from sifivits.inference.engine import CARD_VERSION, Card, Manner
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
-from sifivits.utils.files import usable_threads
+from sifivits.utils.files import read_bytes, usable_threads
 
 CARD_KEY = "sifivits"  # in the model's metadata
 SEEDS = 2**31 - 1
@@ -43,12 +43,7 @@ class OnnxEngine:
     def load(cls, path: Path, device: str) -> "OnnxEngine":
         if device != "cpu":
             raise UserError(f"device: an .onnx runs on the CPU. For {device}, use its checkpoint.")
-        try:
-            return cls(path.read_bytes(), path)
-        except OSError as error:
-            raise UserError(
-                f"{path}: cannot be read ({error.strerror}). Check the path."
-            ) from error
+        return cls(read_bytes(path), path)
 
     def say(
         self, pieces: Sequence[Sequence[int]], manner: Manner

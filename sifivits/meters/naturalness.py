@@ -27,6 +27,7 @@ class Naturalness:
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()  # or it takes every core of the box
         self._session = runtime.InferenceSession(model.read_bytes(), options)
+        self._filters = mel_filters(RATE, FFT_SIZE, BANDS)
 
     def __call__(self, wave: Signal, sample_rate: int) -> float:
         wave = soxr.resample(wave, sample_rate, RATE)
@@ -41,7 +42,7 @@ class Naturalness:
         spectrum = samples.stft(
             FFT_SIZE, HOP, window=hann, pad_mode="constant", return_complex=True
         )
-        mel = mel_filters(RATE, FFT_SIZE, BANDS) @ spectrum.abs().square().numpy()
+        mel = self._filters @ spectrum.abs().square().numpy()
         decibels = 10 * np.log10(mel.clip(min=1e-10))
         features = (decibels - decibels.max()).clip(min=-80).T[None] / 40 + 1
         return self._session.run(None, {"input_1": features.astype(np.float32)})[0].item()

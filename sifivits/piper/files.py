@@ -1,6 +1,5 @@
 """A Piper voice's two files, `NAME.onnx` and `NAME.onnx.json`. Nothing here needs torch."""
 
-import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,6 @@ from sifivits.text.symbols import BLANK, END, START
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
 from sifivits.utils.files import read_text
-
-log = logging.getLogger(__name__)
 
 REPOSITORY = "rhasspy/piper-voices"
 VOICE_NAME = re.compile(r"(?P<locale>(?P<language>[a-z]+)_[A-Z]+)-(?P<name>\w+)-(?P<quality>\w+)")

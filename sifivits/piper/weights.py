@@ -8,6 +8,7 @@ from torch.nn.utils import parametrize
 
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.modules.layers import zeroed
+from sifivits.modules.wavenet import WaveNet
 from sifivits.piper.graph import SPEAKER_TABLE, TEXT_TABLE, PiperGraph, UnsupportedVoiceError
 
 SILENT = -30.0  # a log gain
@@ -25,10 +26,9 @@ def load_weights(synthesizer: Synthesizer, graph: PiperGraph, symbol_ids: Sequen
         _assign(graph, ours, synthesizer.get_submodule(owner), name, values)
 
     if SPEAKER_TABLE not in graph.tensors:
-        for index in range(len(synthesizer.flow.couplings)):
-            speaker = synthesizer.get_submodule(f"flow.couplings.{index}.wavenet.speaker")
-            for parameter in speaker.parameters():
-                parameter.zero_()
+        for module in synthesizer.flow.modules():
+            if isinstance(module, WaveNet):
+                zeroed(module.speaker)
     zeroed(synthesizer.vocoder.filter.source_input)
     for name, parameter in synthesizer.vocoder.filter.pyramid.named_parameters():
         if name.endswith("bias"):

@@ -94,8 +94,8 @@ class Loop:
         epoch_steps = len(self.sampler.epoch(start.epoch))
         log.info("Steps in an epoch: %d. Watch: tensorboard --logdir %s", epoch_steps, plan.folder)
         last = last_step(train, start, epoch_steps)
-        self.minutes = None if train.max_minutes is None else train.max_minutes - minutes_spent
-        self.display = Display(first=start.step, last=last, max_minutes=self.minutes)
+        minutes = None if train.max_minutes is None else train.max_minutes - minutes_spent
+        self.display = Display(first=start.step, last=last, max_minutes=minutes)
         self.pace = Pace(self.config, self.world.device)
         self.records: Records | None = None
         self.saved_step, self.best = start.step, plan.best
@@ -117,8 +117,7 @@ class Loop:
                 with self.saving_on_failure():
                     batch, after = next(batches)
                 metrics = self.advance(batch, after)
-                late = self.minutes is not None and self.display.minutes >= self.minutes
-                signalled, late = self.world.any(signal.is_set(), late)
+                signalled, late = self.world.any(signal.is_set(), self.display.out_of_time)
                 reason = reached_limit(train, self.state.position)
                 reason = "a signal" if signalled else "train.max_minutes" if late else reason
                 self.attend(metrics, last=reason is not None, hurry=signalled)

@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 
 from sifivits.checkpoint_files import Checkpoint
-from sifivits.config.keys import differences
+from sifivits.config.keys import SHAPING, differences
 from sifivits.config.schema import Config
 from sifivits.data_utils.corpus import Clip, Corpus, fingerprint
 from sifivits.data_utils.dataset import ClipDataset
@@ -23,15 +23,7 @@ from sifivits.utils.files import atomic_write
 log = logging.getLogger(__name__)
 
 # Settings that decide the shape or meaning of what is saved, so that a run cannot change them.
-FIXED = (
-    "audio.",
-    "model.",
-    "vocoder.",
-    "excitation.",
-    "discriminator.",
-    "data.frontend",
-    "optimizer.gentle_parts",
-)
+FIXED = (*SHAPING, "optimizer.gentle_parts")
 FIXED_EXCEPT = (".dropout", ".follows_shift", "model.temperature", "model.pitch_smoothing")
 
 

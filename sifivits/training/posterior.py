@@ -48,8 +48,8 @@ def learn_posterior(synthesizer: Synthesizer, plan: Plan, should_stop: Callable[
     """Train or resume the encoder in place, and save it. Returns whether the phase is finished."""
     steps, networks = plan.config.finetune.posterior_steps, _networks(synthesizer)
     optimizer = MuonWithAdamW(networks, OptimizerConfig(), muon_factor=MUON_FACTOR)
-    done = 0
-    if saved := _saved_progress(plan):
+    done, identity = 0, _identity(plan)
+    if saved := _saved_progress(plan, identity):
         networks.load_state_dict(saved["model"])
         optimizer.load_state_dict(saved["optimizer"])
         done = saved["step"]
@@ -73,7 +73,7 @@ def learn_posterior(synthesizer: Synthesizer, plan: Plan, should_stop: Callable[
             stopping = should_stop()
             if stopping or done == steps or done % SAVE_INTERVAL == 0:
                 progress = {"model": networks.state_dict(), "optimizer": optimizer.state_dict()}
-                write_weights(_path(plan), progress | {"step": done, "task": _task(plan)})
+                write_weights(_path(plan), progress | {"step": done, "task": identity})
                 log.info("posterior step %d/%d  loss %.3f", done, steps, loss.item())
             if stopping:
                 break
@@ -92,7 +92,7 @@ def _path(plan: Plan) -> Path:
     return plan.folder / WORK_FOLDER / "posterior.pth"
 
 
-def _task(plan: Plan) -> str:
+def _identity(plan: Plan) -> str:
     """All that the result depends on."""
     config, base = plan.config, short_hash(plan.base_files["G"])
     shapes = (config.audio, config.model.posterior, config.model.speaker_channels)
@@ -100,11 +100,11 @@ def _task(plan: Plan) -> str:
     return repr((base, plan.fingerprint, shapes, tuning))
 
 
-def _saved_progress(plan: Plan) -> Checkpoint | None:
+def _saved_progress(plan: Plan, identity: str) -> Checkpoint | None:
     if not _path(plan).exists():
         return None
     saved = read_checkpoint(_path(plan))
-    if saved["task"] != _task(plan):
+    if saved["task"] != identity:
         log.info("The posterior in %s was for other settings, and is learnt anew.", _path(plan))
         return None
     return saved

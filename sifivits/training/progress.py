@@ -68,6 +68,10 @@ class Display:
     def minutes(self) -> float:
         return (time.monotonic() - self.started) / 60
 
+    @property
+    def out_of_time(self) -> bool:
+        return self.max_minutes is not None and self.minutes >= self.max_minutes
+
     def advance(self, step: int) -> None:
         self.bar.update(self.task, completed=step, note=self._time_left(step))
 

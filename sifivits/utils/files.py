@@ -2,6 +2,7 @@
 
 import codecs
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -32,8 +33,12 @@ def decode_text(content: bytes, place: str) -> str:
 
 
 def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
     try:
-        return decode_text(path.read_bytes(), str(path))
+        return path.read_bytes()
     except OSError as error:
         raise UserError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
 
@@ -65,6 +70,10 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def encode_json(content: object) -> bytes:
+    return json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n"
 
 
 def short_hash(path: Path) -> str:
