@@ -93,3 +93,7 @@ def metrics_of(folder):
 
 def checkpoint_names(folder):
     return sorted(path.name for path in folder.glob("*.pth*"))
+
+
+def set_of(*steps):
+    return sorted(f"{name}_{step}.pth" for name in ("G", "D", "DUR") for step in steps)

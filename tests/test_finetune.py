@@ -5,7 +5,7 @@ import signal
 
 import pytest
 import torch
-from helpers import assert_same_set, config_of, load
+from helpers import assert_same_set, checkpoint_names, config_of, load, set_of
 
 from sifivits import UserError, Voice
 from sifivits.checkpoint_files import saved_steps
@@ -59,7 +59,7 @@ def test_finetuned_run_resumes_without_its_base(project, trained, tmp_path, capl
     assert f"D loaded from {trained}" in caplog.text
     assert "DUR is left fresh" in caplog.text
     moved = project.train(f"finetune.base={tmp_path}/moved/G_voice.pth")
-    assert saved_steps(moved) == [2, 1]
+    assert checkpoint_names(moved) == set_of(1, 2)
     with pytest.raises(UserError, match=r"finetune\.base would do nothing"):
         project.train(f"finetune.base={trained}")
 

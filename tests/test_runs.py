@@ -10,7 +10,7 @@ import filelock
 import pytest
 import soundfile
 import torch
-from helpers import assert_same_set, checkpoint_names, config_of, load, metrics_of
+from helpers import assert_same_set, checkpoint_names, config_of, load, metrics_of, set_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.utils.tensorboard import SummaryWriter
 
@@ -21,10 +21,6 @@ from sifivits.training.validation import validate
 from sifivits.training.world import World
 
 CPU = World(torch.device("cpu"))
-
-
-def set_of(*steps):
-    return sorted(f"{name}_{step}.pth" for name in ("G", "D", "DUR") for step in steps)
 
 
 def test_resuming_mid_epoch_is_bit_identical_with_other_workers_and_intervals(project):
