@@ -19,7 +19,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 from sifivits.config import Config, load_config
-from sifivits.data_utils.filelist import find_audio, read_filelist
+from sifivits.data_utils.lists.filelist import read_filelist
+from sifivits.data_utils.lists.locating import find_audio
 from sifivits.data_utils.loader import Batches, load_batches
 from sifivits.data_utils.sampler import Position
 from sifivits.evaluation.report import evaluate
@@ -52,7 +53,9 @@ CHANGES = {
 
 
 def split(filelist: Path, folder: Path) -> None:
-    lines = [f"{find_audio(row)}|{row.text}\n" for row in read_filelist(filelist).rows]
+    lines = [
+        f"{find_audio(row.path, row.filelist)}|{row.text}\n" for row in read_filelist(filelist).rows
+    ]
     held = lines[32::33]
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "held.csv").write_text("".join(held), encoding="utf-8")

@@ -11,7 +11,8 @@ from sifivits.inference.loading import load_trained
 from sifivits.inference.onnx_engine import OnnxEngine
 from sifivits.inference.torch_engine import TorchEngine
 from sifivits.piper.texts import SENTENCES
-from sifivits.text.frontends import make_frontend
+from sifivits.text.reader import Reader
+from sifivits.text.symbols import Piece
 
 
 def main() -> None:
@@ -22,17 +23,17 @@ def main() -> None:
     arguments = parser.parse_args()
     trained = load_trained(arguments.voice, "cpu")
     engines = TorchEngine(trained), OnnxEngine.load(arguments.exported, "cpu")
-    read = make_frontend(trained.synthesizer.config.data)
-    prose = [symbol for symbol in read(" ".join(SENTENCES)) if symbol in trained.symbols]
+    sentence = Reader(trained.synthesizer.config.data).read(" ".join(SENTENCES))
+    prose = trained.symbols.known(sentence).symbols
     draw = random.Random(0)
     for length in (1, 500):
         for speaker, name in enumerate(trained.speakers):
             differences = []
             for _ in range(arguments.texts):
                 start = draw.randrange(len(prose) - length)
-                ids = trained.symbols.encode(prose[start : start + length])
+                piece = Piece.plain(trained.symbols.encode(prose[start : start + length]))
                 manner = Manner(speaker, semitones=0.0, speed=1.0, noise=0.0, seed=0)
-                differences.append(audio_difference(*engines, ids, manner))
+                differences.append(audio_difference(*engines, piece, manner))
             over = sum(difference > TOLERANCE for difference in differences)
             print(
                 f"{length} symbols, {name}: median {median(differences):.1e}, "

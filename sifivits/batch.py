@@ -1,9 +1,12 @@
 """The tensors that pass from the data to the networks."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from sifivits.text.symbols import Piece
 
 
 class Pitch(NamedTuple):
@@ -14,6 +17,29 @@ class Pitch(NamedTuple):
     def raw(self) -> Tensor:
         """F0 [B, frames] that is 0 where unvoiced."""
         return self.hz * self.voiced
+
+
+class Script(NamedTuple):
+    """What the text encoder reads."""
+
+    symbols: Tensor  # [B, symbols]
+    tones: Tensor  # [B, symbols]
+    languages: Tensor  # [B]
+    context: Tensor  # [B, symbols, channels]; there may be no channels
+
+    @classmethod
+    def of(cls, pieces: Sequence[Piece], length: int | None = None) -> "Script":
+        """Padded to `length`, or to the longest."""
+        length = length or max(len(piece.ids) for piece in pieces)
+        return cls(
+            symbols=padded([torch.tensor(piece.ids) for piece in pieces], length),
+            tones=padded([torch.tensor(piece.tones) for piece in pieces], length),
+            languages=torch.tensor([piece.language for piece in pieces]),
+            context=padded([torch.from_numpy(piece.context) for piece in pieces], length),
+        )
+
+    def to(self, device: torch.device) -> "Script":
+        return _moved(self, device)
 
 
 class Excitation(NamedTuple):
@@ -32,7 +58,7 @@ class Segment(NamedTuple):
 
 
 class Batch(NamedTuple):
-    symbols: Tensor  # [B, symbols]
+    script: Script
     symbol_lengths: Tensor  # [B]
     speakers: Tensor  # [B]
     audio: Tensor  # [B, frames * hop]
@@ -42,6 +68,14 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(*(_moved(part, device) for part in self))
+
+
+def padded(rows: Sequence[Tensor], length: int) -> Tensor:
+    """[rows, length, ...], with zeros at the ends."""
+    stack = rows[0].new_zeros(len(rows), length, *rows[0].shape[1:])
+    for target, row in zip(stack, rows, strict=True):
+        target[: len(row)] = row
+    return stack
 
 
 def _moved(part: Any, device: torch.device) -> Any:

@@ -12,6 +12,7 @@ import torch
 from pydantic import ValidationError
 
 from sifivits.config.schema import Config
+from sifivits.text.lexicon import Entry
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.files import atomic_write
 
@@ -105,3 +106,7 @@ def write_weights(path: Path, content: Checkpoint) -> None:
 def is_imported(generator: Checkpoint) -> bool:
     """Whether it is a Piper voice as imported: with no posterior encoder, and deaf to pitch."""
     return "imported_from" in generator
+
+
+def dictionary_of(generator: Checkpoint) -> list[Entry]:
+    return [Entry(*entry) for entry in generator.get("dictionary", ())]

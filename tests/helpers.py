@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from sifivits.batch import Script
 from sifivits.config import load_config
 from sifivits.data_utils.collate import collate
+from sifivits.text.symbols import Piece
 from sifivits.training import launch
 from sifivits.training.plan import make_plan
 from sifivits.training.state import State
@@ -60,6 +62,10 @@ class Project:
         state = State(plan.config, world, symbols=len(plan.symbols), speakers=len(plan.speakers))
         batch = collate([plan.train[index] for index in clips], plan.config, seed=0)
         return state, batch.to(world.device)
+
+
+def script_of(ids):
+    return Script.of([Piece.plain(ids)])
 
 
 def wake(network, seed=0):

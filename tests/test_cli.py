@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 from helpers import COMMAND, SCRIPT, TINY, run_command
+from matplotlib.image import imread
 
 from sifivits import Voice
 from sifivits.cli import main
@@ -45,16 +46,24 @@ def test_say_passes_every_option_on(trained, tmp_path):
     np.testing.assert_allclose(soundfile.read(tmp_path / "a.wav")[0], expected, atol=1e-4)
 
 
-def test_prepare_reports_the_corpus_before_the_split(filelist, tmp_path):
+def test_prepare_reports_the_corpus_before_the_split(filelist, tmp_path, capsys):
     report = tmp_path / "report.json"
-    assert main(["prepare", "-c", "demo", f"data.train={filelist}", "--json", str(report)]) == 0
+    settings = [f"data.train={filelist}", f"run.root={tmp_path}"]
+    assert main(["prepare", "-c", "demo", *settings, "--json", str(report)]) == 0
     seconds = sum(soundfile.info(path).duration for path in filelist.parent.glob("wavs/*"))
-    assert json.loads(report.read_bytes()) == {
+    found = json.loads(report.read_bytes())
+    assert {key: found[key] for key in ("kept", "seconds", "speakers", "skipped")} == {
         "kept": 12,
         "seconds": pytest.approx(seconds),
         "speakers": ["high", "low"],
         "skipped": [],
     }
+    high, low = found["per_speaker"].values()
+    assert (high["clips"], high["hours"] + low["hours"]) == (6, pytest.approx(seconds / 3600))
+    assert f"{low['median_f0']:.0f} Hz" in capsys.readouterr().out
+    assert (tmp_path / "demo/corpus/report.json").read_bytes() == report.read_bytes()
+    for name in ("lengths", "pitch"):
+        assert imread(tmp_path / f"demo/corpus/{name}.png").std() > 0.05
 
 
 def test_output_goes_through_links_and_pipes(tmp_path):

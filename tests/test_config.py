@@ -1,5 +1,6 @@
 import re
 import runpy
+import time
 
 import pytest
 import yaml
@@ -106,7 +107,10 @@ def test_inputs_are_found_by_the_config_and_overridden_paths_are_literal(write, 
         (FLAT + "data: {frontent: espeak}", "Did you mean data.frontend?"),
         ("train: {seed: 1}\ntrain: {batch_size: 2}", ":2: train is set twice"),
         ("train: {seed: 1}\ntrain.seed: 2", "train.seed is set twice"),
-        ("train:\n\tseed: 1", "mine.yaml:2:"),
+        ("train:\n  seed: 1\n batch_size: 2", "mine.yaml:3:"),
+        ("data: {train: [{path: a, speeker: b}]}", "should be a path, or several in [ ]"),
+        ("data: {context_layer: 2}", "does nothing unless data.context_model is set"),
+        ("data: {context_model: bert, frontend: phonemes}", "reads words, not phonemes"),
         ("base: 44k", "Did you mean 44khz?"),
         ("base: mine.yaml", "leads back to itself"),
         ("- a list", "`key: value` lines"),
@@ -165,6 +169,59 @@ def test_published_flat_config_has_the_sizes_of_the_44khz_recipe():
     }
     for unused in ("oto2lab_path", "gain_dur_ph", "NoisePredictor.*", "hifi_gan.ssl_dim"):
         assert unused in " ".join(notes)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp932"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "# 学習の設定\r\nrun:\r\n\troot: /a//b\r\ntrain:\t\r\n\tseed:\t7\t# たね\r\n"),
+        ("a.yaml", "```yaml\nrun:\n\u3000\u3000root: /a//b\ntrain: {seed: 7} # たね\n```\n"),
+        ("a.json", '// たね\n{"run": {"root": "/a//b"}, /* "\n */ "train": {"seed": 7,}, // "\n}'),
+        ("a.yaml", '{ // たね\n"run.root": "/a//b", "train.seed": 7}'),
+    ],
+)
+def test_a_config_as_it_is_saved_or_pasted(write, name, text, encoding):
+    assert config_of(write(text, name, encoding)) == config_of(
+        write("run: {root: /a//b}\ntrain: {seed: 7}")
+    )
+
+
+def test_a_comment_does_not_move_the_line_of_a_json_mistake(write):
+    with pytest.raises(UserError, match=r"a\.json:4: "):
+        load_config(write('/* a\nb */ {\n// c\n"train.seed" 1}', "a.json"))
+
+
+ALIASES = "a0: &a0 [1, 1]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+OVERSIZED = {
+    "bytes": ("a.yaml", "#" * 600_000, "at most 500,000 bytes"),
+    "deep yaml": ("a.yaml", "a: " + "[" * 200_000, "nests at most 20"),
+    "deep json": ("a.json", '{"a":' * 90_000, "nests at most 20"),
+    "nested json": ("a.json", '{"a":' * 30 + "1" + "}" * 30, "nests at most 20"),
+    "aliases": ("a.yaml", ALIASES, "at most 20,000 keys and values"),
+    "cycle": ("a.yaml", "a: &a {b: *a}", "nests at most 20"),
+    "values": ("a.yaml", "a: [" + "1," * 200_000 + "]", "at most 20,000 keys and values"),
+    "digits": ("a.yaml", "train.seed: " + "9" * 5000, "digits"),
+    "spaces": ("a.json", "{" + " " * 400_000 + "x" + '"\\' * 9000, "Mend the JSON"),
+}
+
+
+@pytest.mark.parametrize("case", OVERSIZED)
+def test_an_oversized_config_is_refused_quickly(write, case):
+    name, text, message = OVERSIZED[case]
+    started = time.process_time()
+    with pytest.raises(UserError, match=message):
+        load_config(write(text, name))
+    assert time.process_time() - started < 5
+
+
+def test_f0_limits_are_fixed_once_the_user_gives_one():
+    assert config_of("44khz").data.f0_limits is None
+    assert config_of("44khz", "audio.f0_min=90").data.f0_limits == "fixed"
+    both = ["audio.f0_min=90", "data.f0_limits=per_speaker"]
+    assert config_of("44khz", *both).data.f0_limits == "per_speaker"
 
 
 def test_settings_page_is_current():

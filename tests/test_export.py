@@ -17,7 +17,7 @@ from sifivits.cli import main
 from sifivits.commons import noise_loops
 from sifivits.config.schema import DataConfig
 from sifivits.inference import export
-from sifivits.inference.engine import Manner
+from sifivits.inference.engine import Card, Manner
 from sifivits.inference.loading import load_trained
 from sifivits.inference.onnx_engine import OnnxEngine
 from sifivits.inference.onnx_graph import HashedNoise
@@ -32,12 +32,10 @@ def assert_parity(checkpoint, exported):
     trained = load_trained(checkpoint, "cpu")
     engines = TorchEngine(trained), OnnxEngine.load(exported, "cpu")
     for length in (1, 500):
-        ids = trained.symbols.encode(
-            random.Random(1).choices(trained.symbols.symbols[3:], k=length)
-        )
+        piece = export.random_piece(engines[0].card, length, random.Random(1))
         for speaker in range(len(trained.speakers)):
             manner = Manner(speaker, semitones=4.0 * speaker, speed=0.7, noise=0.0, seed=None)
-            (ours, f0), (theirs, their_f0) = (engine.say([ids], manner) for engine in engines)
+            (ours, f0), (theirs, their_f0) = (engine.say([piece], manner) for engine in engines)
             print(f"{length} symbols, speaker {speaker}: {np.abs(ours - theirs).max():.1e}")
             assert np.abs(ours).max() > 0.02
             np.testing.assert_allclose(theirs, ours, atol=1e-3, rtol=0)
@@ -114,7 +112,7 @@ def test_a_graph_that_differs_is_not_written(trained, tmp_path, monkeypatch):
     class Louder(TorchEngine):
         def say(self, pieces, manner):
             audio, f0 = super().say(pieces, manner)
-            return audio + 2e-3 * (len(pieces[0]) > 100), f0
+            return audio + 2e-3 * (len(pieces[0].ids) > 100), f0
 
     monkeypatch.setattr(export, "build_graph", lambda _: onnx.ModelProto())
     monkeypatch.setattr(export, "OnnxEngine", lambda *_: Louder(load_trained(trained, "cpu")))
@@ -146,7 +144,17 @@ def test_pipers_json_for_each_front_end(reading, sounds, kind, warning, caplog):
     from piper.phoneme_ids import phonemes_to_ids
 
     table = SymbolTable.covering([sounds])
-    described = describe(DataConfig(**reading), table.symbols, ["x"], rate=16000, hop=256)
+    described = describe(
+        Card(
+            format_version=1,
+            sample_rate=16000,
+            hop_length=256,
+            reading=DataConfig(**reading),
+            symbols=table.symbols,
+            speakers=["x"],
+            follows_pitch=True,
+        )
+    )
     assert described["phoneme_type"] == kind
     assert warning in caplog.text
     assert bool(warning) == bool(caplog.text)

@@ -2,7 +2,8 @@ import pytest
 from helpers import ROOT, shared_path
 
 from sifivits import UserError
-from sifivits.data_utils.filelist import find_audio, read_filelist
+from sifivits.data_utils.lists.filelist import read_filelist
+from sifivits.data_utils.lists.locating import find_audio
 
 EXPECTED = [("a", "default", "Hello, café."), ("b c", "default", 'She said "no".')]
 CLEAN = 'a|Hello, café.\nb c|She said "no".\n'
@@ -21,7 +22,7 @@ def cells(listing):
     return [(row.path, row.speaker, row.text) for row in listing.rows]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -36,6 +37,15 @@ def cells(listing):
         'a,"Hello, café."\nb c,"She said ""no""."\n,\n',
         '"a"|"Hello, café."\n"b c"|"She said ""no""."\n',
         'Text;File Name\nHello, café.;a\n"She said ""no"".";b c',
+        'a|Hello, café.\nb c|"She said ""no""."\n',
+        'a, "Hello, café."\nb c, "She said ""no""."\n',
+        ';a;Hello, café.;\n;b c;"She said ""no"".";\n',
+        'My corpus,\n,\nfile_name,transcription\na,"Hello,\ncafé."\nb c,"She said ""no""."\n',
+        "My corpus\n# by me, at home | 2024\n" + CLEAN,
+        "wav_filename|text\n" + CLEAN.replace("\nb", "\nwav_filename|text\nb"),
+        CLEAN.replace("|", ":"),
+        '{"audio": {"path": "a"}, "text": "Hello, caf\\u00e9."}\n'
+        '{"audio": "b c", "text": "She said \\"no\\".", "duration": 2}',
         'a|Hello, cafe.|Hello, café.\nb c|She said "no".|\n',
     ],
 )
@@ -58,10 +68,10 @@ def test_a_pipe_or_a_quote_inside_the_text_stays(read):
 
 
 def test_extra_or_missing_columns_are_not_taken_for_text(read, caplog):
-    rows = "a|ann|EN|one\nb|ann|EN|two\n"
+    rows = "a|ann|happy|one\nb|ann|happy|two\n"
     with pytest.raises(UserError, match="most rows have more columns"):
         read(rows)
-    assert cells(read("path|speaker|language|text\n" + rows))[0] == ("a", "ann", "one")
+    assert cells(read("path|speaker|mood|text\n" + rows))[0] == ("a", "ann", "one")
     read("a|ann|\nb|ann|\nc|ann|\n")
     assert "the texts are only ann. Is a column missing?" in caplog.text
 
@@ -69,7 +79,7 @@ def test_extra_or_missing_columns_are_not_taken_for_text(read, caplog):
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_extra_columns_are_refused_with_any_delimiter(read, delimiter):
     with pytest.raises(UserError, match="most rows have more columns"):
-        read("a|ann|EN|one\nb|ann|EN|two\n".replace("|", delimiter))
+        read("a|ann|happy|one\nb|ann|happy|two\n".replace("|", delimiter))
 
 
 def test_header_names_the_columns_and_those_left_unread(read, caplog):
@@ -97,6 +107,11 @@ def test_ambiguous_columns_name_the_setting(read):
         ("\n \n", "utf-8", "is empty"),
         ("a.wav\nb.wav\n", "utf-8", "no line has a text"),
         ("a|one\nb|café\n", "latin-1", r"list\.txt:2: this is not UTF-8"),
+        # All of these decode as Shift-JIS.
+        ("a|It’s Tom’s résumés", "cp1252", "not UTF-8"),
+        ("a|今天天气很好", "gbk", "not UTF-8"),
+        ("a|안녕하세요", "euc-kr", "not UTF-8"),
+        pytest.param("a|" + "x" * 200_000, "utf-8", "over 100,000 characters", id="long"),
     ],
 )
 def test_unreadable_lists(read, text, encoding, message):
@@ -108,8 +123,88 @@ def test_unreadable_lists(read, text, encoding, message):
 def test_audio_is_found_with_or_without_folder_and_extension(read, tmp_path, written):
     (tmp_path / "wavs").mkdir()
     (tmp_path / "wavs" / "é.1.flac").touch()
-    found = find_audio(read(f"{written}|text").rows[0])
+    found = find_audio(read(f"{written}|text").rows[0].path, tmp_path / "list.txt")
     assert found.samefile(tmp_path / "wavs" / "é.1.flac")
+
+
+def test_a_path_whose_parts_are_normalised_differently(tmp_path):
+    stored = tmp_path / "cafe\u0301" / "\u304c.mp3"
+    stored.parent.mkdir()
+    stored.touch()
+    assert find_audio("caf\u00e9\\\u304b\u3099", tmp_path / "list.txt") == stored
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp932", "utf-16-be"])
+def test_jsut_and_ita(read, encoding):
+    jsut = read(
+        "A_1:水を買う,表:ソフト。\r\nA_2:東京、ロンドン,パリ\r\nA_3:晴れ\r\n", encoding=encoding
+    )
+    assert [row.text for row in jsut.rows] == [
+        "水を買う,表:ソフト。",
+        "東京、ロンドン,パリ",
+        "晴れ",
+    ]
+    ita = read("A_1:1,000円。,センエン。\nA_2:嘘？,ウソ？\n", encoding=encoding)
+    assert [(row.text, row.reading) for row in ita.rows] == [
+        ("1,000円。", "センエン。"),
+        ("嘘？", "ウソ？"),
+    ]
+
+
+def test_a_drive_or_a_colon_in_the_text_is_not_jsut(read):
+    assert cells(read("C:\\a.wav,Note: one\nC:\\b.wav,two"))[0] == (
+        "C:\\a.wav",
+        "default",
+        "Note: one",
+    )
+
+
+def test_an_open_quote_does_not_swallow_the_next_row(read):
+    for delimiter in ",\t":
+        rows = read('a.wav|"One\nb.wav|two"\nc.wav|three'.replace("|", delimiter)).rows
+        assert [row.text for row in rows] == ['"One', 'two"', "three"]
+
+
+def test_a_first_row_without_text_is_no_title(read):
+    assert [skip.row.line for skip in read("a.wav\nb|two\nc|three").skipped] == [1]
+
+
+def test_names_that_never_repeat_are_doubted(read, caplog):
+    assert cells(read("a|1|one\nb|2|two\nc|3|three"))[0] == ("a", "1", "one")
+    assert "It is read as the speaker. Set data.format" in caplog.text
+
+
+def test_overlong_rows_are_skipped(read):
+    listing = read(f"a|one\nb|{'x' * 5001}\nc|{'x' * 200_000}\nd|{'x' * 5000}")
+    assert [row.path for row in listing.rows] == ["a", "d"]
+    reasons = [skip.reason for skip in listing.skipped]
+    assert ["the limit is 5,000" in reasons[0], "over 100,000" in reasons[1]] == [True, True]
+
+
+def test_bad_json_lines_are_named(read):
+    lines = [
+        '{"path": "a", "text": "one"}',
+        '{"path": "b", "text": ',
+        '{"path": "c", "text": null}',
+    ]
+    lines += ['{"path": "d", "text": "four", "offset": 1.5}', '{"a":' * 9000]
+    listing = read("\n".join(lines))
+    assert cells(listing) == [("a", "default", "one")]
+    assert [skip.row.line for skip in listing.skipped] == [2, 3, 4, 5]
+
+
+def test_a_folder_reports_what_has_no_partner(tmp_path):
+    files = {"a.wav": "", "a.txt": "one\nline", "b.wav": "", "c.m4a": "", "c.txt": "three"}
+    files |= {"d.wav": "", "d.lab": "0 10 sil\n10 20 a\n", "._a.wav": "", "README.txt": "Hello"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    listing = read_filelist(tmp_path)
+    assert cells(listing) == [("a.wav", "default", "one line")]
+    assert [(skip.row.path, skip.reason[:12]) for skip in listing.skipped] == [
+        ("b.wav", "has no .txt "),
+        ("c", "has no audio"),
+        ("d.wav", "has labels w"),
+    ]
 
 
 def test_example_lists():

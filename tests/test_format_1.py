@@ -8,7 +8,10 @@ import soundfile
 from helpers import ROOT, config_of, load
 
 from sifivits import Voice
+from sifivits.config.schema import DataConfig
+from sifivits.data_utils import synthetic
 from sifivits.training import launch
+from sifivits.training.plan import make_plan
 
 STORED = ROOT / "tests" / "format_1"
 
@@ -28,3 +31,19 @@ def test_it_resumes(tmp_path):
     )
     for network in ("G", "D", "DUR"):
         assert load(run, network, 21)["optimizer"]["state"][0]["step"] == 21
+
+
+def test_it_keeps_its_ways_under_a_config_that_leaves_them_open(tmp_path, caplog):
+    """Later defaults are for new runs, and a language column was not read then."""
+    run = shutil.copytree(STORED, tmp_path / "run")
+    stored = config_of(run / "config.yaml")
+    filelist = synthetic.write_corpus(tmp_path / "corpus")
+    lines = filelist.read_text(encoding="utf-8").splitlines()
+    tagged = (f"{line}|{('de', 'fr')[index % 2]}" for index, line in enumerate(lines))
+    filelist.write_text("\n".join(["path|speaker|text|language", *tagged]), encoding="utf-8")
+    data = stored.data.model_dump(exclude={"language", "f0_limits"})
+    data = DataConfig(**data | {"train": str(filelist), "frontend": "auto"})
+    config = make_plan(stored.model_copy(update={"data": data}), run).config
+    assert (config.data.frontend, config.data.f0_limits) == ("chars", "fixed")
+    assert config.model.languages == ()
+    assert "clips have changed" not in caplog.text

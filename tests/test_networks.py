@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import TINY, config_of, wake
+from helpers import TINY, config_of, script_of, wake
 from torch import nn
 
 from sifivits.batch import Excitation, Pitch
@@ -81,7 +81,7 @@ def test_embedding_enters_at_unit_scale_and_the_speaker_at_the_third_block():
     for block in encoder.blocks[:3]:
         block.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0].detach()))
     for _ in range(2):
-        encoder(torch.arange(50)[None], torch.ones(1, 1, 50), torch.randn(1, 256, 1))
+        encoder(script_of(range(50)), torch.ones(1, 1, 50), torch.randn(1, 256, 1))
     assert float(inputs[0].std()) == pytest.approx(1, rel=0.05)
     assert [torch.equal(inputs[i], inputs[i + 3]) for i in range(3)] == [True, True, False]
 
@@ -181,7 +181,9 @@ def test_temperature_scales_the_noise_of_the_latent_alone():
         torch.manual_seed(0)
         synthesizer = wake(Synthesizer(config, symbols=8, speakers=1))
         ids = torch.arange(8)[None]
-        return synthesizer.speak(ids, torch.tensor([0]), Noise(scale), durations=ids + 1)
+        return synthesizer.speak(
+            script_of(ids[0].tolist()), torch.tensor([0]), Noise(scale), durations=ids + 1
+        )
 
     cold, quiet, warm = speak(0, 1), speak(1, 0), speak(1, 1)
     assert torch.equal(cold.latent, quiet.latent)

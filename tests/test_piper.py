@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import load, shared_path
+from helpers import load, script_of, shared_path
 
 from sifivits import UserError, Voice
 from sifivits.cli import main
@@ -16,7 +16,7 @@ from sifivits.piper.files import find_model
 from sifivits.piper.graph import PiperGraph
 from sifivits.piper.importing import Twins, import_piper
 from sifivits.piper.predictors import fit_predictors
-from sifivits.text.frontends import make_frontend
+from sifivits.text.reader import Reader
 
 pytestmark = pytest.mark.usefixtures("_brief_import")
 
@@ -35,9 +35,9 @@ def local_copy(piper_model, tmp_path):
 def test_published_voices_give_pipers_audio(name):
     shared_path("")  # a download, which needs the same consent as the other real data
     twins = Twins(PiperGraph(find_model(name)))
-    read = make_frontend(twins.config.data)
+    reader = Reader(twins.config.data)
     for text in ("A.", "The birch canoe slid on the smooth planks, didn't it?"):
-        difference = twins.difference(twins.symbols.encode(read(text)), 0)
+        difference = twins.difference(twins.symbols.encode(reader.read(text).symbols), 0)
         print(f"{name}: {difference:.1e}")
         assert difference < 1e-3
 
@@ -60,7 +60,7 @@ def test_fitted_durations_are_pipers(piper_model, monkeypatch):
     twins.graph.description.inference.length_scale = 4
     lesson = twins.lesson(ids, 1)
     fit_predictors(twins.ours, [lesson])
-    spoken = twins.ours.speak(torch.tensor([ids]), torch.tensor([1]), Noise(0))
+    spoken = twins.ours.speak(script_of(ids), torch.tensor([1]), Noise(0))
     assert lesson.durations.float().std() > 1
     assert (spoken.durations - lesson.durations).abs().float().mean() < 0.5
 

@@ -7,9 +7,11 @@ import soundfile
 from helpers import Project, config_of, metrics_of, run_command, shared_path
 
 from sifivits import UserError
-from sifivits.data_utils import recording
+from sifivits.data_utils import cache, synthetic
+from sifivits.data_utils.cache import read_entry
 from sifivits.data_utils.prepare import prepare
-from sifivits.data_utils.recording import read_entry
+from sifivits.data_utils.recording import UnusableAudioError
+from sifivits.data_utils.report import as_json
 
 
 def tone(seconds=0.5, rate=16000, hz=200):
@@ -63,6 +65,74 @@ def test_every_encoding_gives_the_same_signal(recordings, name, rate, channels, 
     assert np.median(decoded.f0) == pytest.approx(200, rel=0.01)
 
 
+@pytest.mark.parametrize("extension", ["mp3", "ogg", "aiff", "caf"])
+def test_other_formats_are_found_by_their_name_alone(recordings, extension):
+    soundfile.write(recordings.folder / f"x.{extension}", tone(rate=44100), 44100)
+    recordings.add("x")
+    decoded = recordings.read("x")
+    np.testing.assert_allclose(decoded.wave[800:7200], tone()[800:7200], atol=0.03)
+
+
+@pytest.mark.parametrize("tracker", ["dio", "harvest", "swiftf0"])
+@pytest.mark.parametrize("rate", [16000, 44100])
+def test_each_tracker_follows_a_glide_in_time(recordings, tracker, rate):
+    hz = np.geomspace(120, 330, 16000)
+    phase = 2 * np.pi * hz.cumsum() / 16000
+    glide = sum(0.2 / n * np.sin(n * phase) for n in range(1, 12))
+    recordings.add("x.wav", np.pad(glide, 8000))
+    f0 = recordings.read("x.wav", f"data.f0_tracker={tracker}", f"audio.sample_rate={rate}").f0
+    seconds = (np.arange(len(f0)) + 0.5) * 256 / rate - 0.5
+    inside = abs(seconds - 0.5) < 0.4
+    cents = 1200 * np.log2(f0[inside] / hz[(seconds[inside] * 16000).astype(int)])
+    assert abs(np.median(cents)) < 10  # half a frame late would be 14
+    assert abs(cents).max() < 50
+    assert not f0[abs(seconds - 0.5) > 0.65].any()
+
+
+def test_f0_limits_are_each_speakers_own(project):
+    corpus = prepare(project.config())
+    for speaker, (low, high) in corpus.f0_limits.items():
+        pitches = [synthetic.syllable_hz(vowel, speaker) for vowel in synthetic.VOWELS]
+        assert 0.5 * min(pitches) < low < min(pitches) < max(pitches) < high < 2.5 * max(pitches)
+    assert corpus.f0_limits["low"] < corpus.f0_limits["high"]
+    fixed = prepare(project.config("audio.f0_max=700"))
+    assert set(fixed.f0_limits.values()) == {(65, 700)}
+    assert not {clip.entry for clip in fixed.clips} & {clip.entry for clip in corpus.clips}
+
+
+def test_silence_is_trimmed_at_the_ends_only(recordings):
+    padded = np.concatenate([np.zeros(32000), tone(), np.zeros(8000), tone(), np.zeros(16000)])
+    recordings.add("x.wav", padded + np.random.default_rng(0).normal(0, 3e-4, len(padded)))
+    assert recordings.read("x.wav").facts.seconds == 4.5
+    trimmed = recordings.read("x.wav", "data.trim_silence=true")
+    assert trimmed.facts.seconds == pytest.approx(1.7)
+    np.testing.assert_allclose(trimmed.wave[1600:9600], tone(), atol=2e-3)
+
+
+@pytest.mark.parametrize(("amplitude", "seconds"), [(0.002, 1), (0.9, 0.2)])
+def test_loudness_is_brought_to_the_target(recordings, amplitude, seconds):
+    recordings.add(
+        "x.wav", amplitude * np.sin(2 * np.pi * np.arange(16000 * seconds) / 16), subtype="FLOAT"
+    )
+    # By BS.1770, a full-scale sine of 1 kHz reads -3.01 LUFS.
+    peak = recordings.read("x.wav", "data.loudness=-23").wave.max()
+    assert 20 * np.log10(peak) == pytest.approx(-20, abs=0.2)
+
+
+def test_loudness_never_clips(recordings, caplog):
+    recordings.add("x.wav", 0.02 * tone() + (np.arange(8000) == 4000) * 0.9)
+    assert abs(recordings.read("x.wav", "data.loudness=-14").wave).max() == pytest.approx(1)
+    assert "below data.loudness" in caplog.text
+
+
+def test_a_huge_file_is_refused_by_its_header(recordings, monkeypatch):
+    recordings.add("x.wav", np.zeros(8000 * 40), 8000)
+    monkeypatch.setattr(cache, "LARGE_FILE", 100_000)
+    monkeypatch.setattr(cache.hashlib, "file_digest", lambda *_: pytest.fail("read it all"))
+    with pytest.raises(UnusableAudioError, match=r"lasts 40\.0 s"):
+        cache.cached_recording(recordings.folder / "x.wav", config_of("demo"))
+
+
 def test_every_unusable_clip_is_reported_with_its_line_and_reason(recordings, caplog):
     recordings.add("absent.wav")
     (recordings.folder / "junk.wav").write_bytes(b"not audio")
@@ -79,7 +149,7 @@ def test_every_unusable_clip_is_reported_with_its_line_and_reason(recordings, ca
     reasons += ["data.min_seconds", "121 symbols, with blanks, for 32 frames", "not finite"]
     reasons += ["cancel", "no symbols", "is not beside"]
     for _ in ("cold", "cached"):
-        report = recordings.prepare("data.max_seconds=2").report()
+        report = as_json(recordings.prepare("data.max_seconds=2"))
         assert (report["kept"], report["seconds"]) == (2, 1)
         assert [skip["line"] for skip in report["skipped"]] == list(range(3, 13))
         for skip, reason in zip(report["skipped"], reasons, strict=True):
@@ -91,11 +161,13 @@ def test_doubtful_clips_are_kept_with_a_warning(recordings, caplog):
     recordings.add("clipped.wav", np.clip(4 * tone(), -1, 1), text="so")
     recordings.add("loud.wav", 32768 * tone(), subtype="FLOAT")
     assert np.abs(recordings.read("loud.wav").wave).max() == pytest.approx(1)
-    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert sorted(message.split()[1:3] for message in warnings) == [
-        ["clipped.wav", "is"],
-        ["loud.wav", "peaks"],
+    doubts = recordings.prepare().doubts
+    assert [(kind, row.path) for kind, row, _ in doubts if kind in ("clipping", "level")] == [
+        ("clipping", "clipped.wav"),
+        ("level", "loud.wav"),
     ]
+    assert "clipped.wav is clipped in" in caplog.text
+    assert "loud.wav peaks at" in caplog.text
 
 
 def test_unvoiced_and_very_short_clips_train_with_finite_values(recordings, tmp_path, caplog):
@@ -119,7 +191,7 @@ def test_no_usable_clip_is_an_error(recordings):
 def test_cache_is_reused_and_never_lies_beside_the_corpus(recordings, monkeypatch):
     before = sorted(recordings.folder.rglob("*"))
     first = recordings.prepare()
-    monkeypatch.setattr(recording, "analyse", lambda *_: pytest.fail("decoded again"))
+    monkeypatch.setattr(cache, "analyse", lambda *_: pytest.fail("decoded again"))
     assert recordings.prepare() == first
     assert sorted(recordings.folder.rglob("*")) == before
 
@@ -148,6 +220,24 @@ def test_preparations_may_race(recordings):
         corpora = list(pool.map(lambda _: recordings.prepare(), range(4)))
     assert all(corpus == corpora[0] for corpus in corpora)
     assert len([path for path in recordings.cache.rglob("*") if path.is_file()]) == 2
+
+
+def test_an_interrupted_preparation_continues(project, tmp_path, monkeypatch):
+    config = project.config(f"data.cache_dir={tmp_path}", "data.f0_limits=fixed")
+    analysed, analyse = [], cache.analyse
+
+    def until_interrupted(path, config):
+        if path.stem == "005" and "interrupt" not in analysed:
+            analysed.append("interrupt")
+            raise KeyboardInterrupt
+        analysed.append(path.stem)
+        return analyse(path, config)
+
+    monkeypatch.setattr(cache, "analyse", until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        prepare(config)
+    assert len(prepare(config).clips) == 12
+    assert sorted(analysed) == [*(f"{index:03d}" for index in range(12)), "interrupt"]
 
 
 def test_split_is_seeded_disjoint_and_never_empty(recordings, project):

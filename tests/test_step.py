@@ -165,12 +165,12 @@ def test_padding_changes_no_loss_whatever_it_holds(project, posterior):
     longest = batch.frame_lengths.argmax()
     frames, symbols = int(batch.frame_lengths[longest]), int(batch.symbol_lengths.max())
     tight = batch._replace(
-        symbols=batch.symbols[:, :symbols],
+        script=batch.script._replace(symbols=batch.script.symbols[:, :symbols]),
         audio=batch.audio[:, : frames * 256],
         pitch=Pitch(*(part[:, :frames] for part in batch.pitch)),
     )
     padded = tight._replace(
-        symbols=F.pad(tight.symbols, (0, 5), value=7),
+        script=tight.script._replace(symbols=F.pad(tight.script.symbols, (0, 5), value=7)),
         audio=F.pad(tight.audio, (0, 9 * 256), value=0.5),
         pitch=Pitch(
             F.pad(tight.pitch.hz, (0, 9), value=333), F.pad(tight.pitch.voiced, (0, 9), value=1)

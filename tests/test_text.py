@@ -6,14 +6,15 @@ from hypothesis import strategies as st
 
 from sifivits import UserError
 from sifivits.config.schema import DataConfig
-from sifivits.text import frontends
-from sifivits.text.frontends import guess_phoneme_style, make_frontend
+from sifivits.text import espeak
+from sifivits.text.frontends import guess_phoneme_style
+from sifivits.text.reader import Reader
 from sifivits.text.sentences import cap_length, split_sentences
 from sifivits.text.symbols import SymbolTable
 
 
 def symbols_of(text, **settings):
-    return make_frontend(DataConfig(**settings))(text)
+    return list(Reader(DataConfig(**settings)).read(text).symbols)
 
 
 def test_chars_are_normalised():
@@ -50,7 +51,7 @@ def test_espeak():
 def test_espeak_mistakes_name_the_mend(monkeypatch):
     with pytest.raises(UserError, match=r"data\.language: espeak has no voice 'xx-zz'"):
         symbols_of("a", frontend="espeak", language="xx-zz")
-    frontends._espeak_bridge.cache_clear()
+    espeak._bridge.cache_clear()
     monkeypatch.setitem(sys.modules, "piper.phonemize_espeak", None)
     with pytest.raises(UserError, match="pip install piper-tts"):
         symbols_of("a", frontend="espeak")
@@ -71,10 +72,11 @@ def test_sentences():
 @given(st.text("ab ,.\n", max_size=200), st.integers(2, 30))
 def test_splitting_loses_nothing(text, limit):
     assert "".join(split_sentences(text)) == text
-    pieces = list(cap_length(list(text), limit))
+    pieces = [text[cut] for cut in cap_length(text, limit)]
     assert "".join(map("".join, pieces)) == text
     assert max(map(len, pieces)) <= limit
 
 
 def test_cap_prefers_a_clause_to_a_word():
-    assert ["".join(p) for p in cap_length(list("one two, a b c"), 12)] == ["one two,", " a b c"]
+    text = "one two, a b c"
+    assert [text[cut] for cut in cap_length(text, 12)] == ["one two,", " a b c"]

@@ -73,9 +73,9 @@ def test_unknown_symbols_get_one_warning(voice, caplog):
 def test_long_text_is_spoken_in_capped_pieces(voice, monkeypatch):
     lengths, speak = [], Synthesizer.speak
 
-    def watched(self, symbols, *arguments, **options):
-        lengths.append((symbols.shape[1] - 3) // 2)
-        return speak(self, symbols, *arguments, **options)
+    def watched(self, script, *arguments, **options):
+        lengths.append((script.symbols.shape[1] - 3) // 2)
+        return speak(self, script, *arguments, **options)
 
     monkeypatch.setattr(Synthesizer, "speak", watched)
     voice.say("so. " + "ma " * 200)

@@ -3,9 +3,11 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 import sifivits
 from sifivits.cli import commands
+from sifivits.config.schema import ListFormat
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
@@ -16,6 +18,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         ("train", "Train a voice, or resume its run.", _train, commands.train),
         ("prepare", "Check and cache a corpus without training.", _prepare, commands.prepare),
         ("say", "Speak a text with a trained voice.", _say, commands.say),
+        ("symbols", "Show the symbols that a text becomes.", _symbols, commands.symbols),
         ("eval", "Measure a voice beside its recordings.", _eval, commands.evaluate),
         ("export", "Write a voice as ONNX, or as its weights alone.", _export, commands.export),
         ("import-piper", "Turn a Piper voice into one of ours.", _import, commands.import_piper),
@@ -54,7 +57,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
 
 
 def _prepare(parser: argparse.ArgumentParser) -> None:
-    _config(parser)
+    _train(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the report here")
 
 
@@ -68,7 +71,27 @@ def _say(parser: argparse.ArgumentParser) -> None:
     add("--speed", type=float, default=1.0, metavar="X", help="2 is twice as fast")
     add("--seed", type=int, metavar="N", help="the same seed gives the same audio")
     add("--noise", type=float, metavar="X", help="variation; 0 turns it off (default: 0.667)")
+    _reading(parser)
     add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
+
+
+def _symbols(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="VOICE_OR_CONFIG", help="a voice, a config or a recipe")
+    add("text", metavar="TEXT")
+    add("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="for a config")
+    _reading(parser)
+
+
+def _reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--language", metavar="CODE", help="of the text (default: the voice's)")
+    _dictionary(parser)
+
+
+def _dictionary(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--dictionary", type=Path, metavar="FILE", help="pronunciations to add to the voice's"
+    )
 
 
 def _eval(parser: argparse.ArgumentParser) -> None:
@@ -77,7 +100,13 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     add("--filelist", type=Path, required=True, metavar="LIST", help="clips not trained on")
     add("--json", type=Path, metavar="FILE", help="also write every figure here")
     add("--html", type=Path, metavar="FILE", help="also write a page with audio and plots")
-    add("--format", default="auto", choices=["auto", "vits", "ljspeech"], help="as data.format")
+    add(
+        "--format",
+        default="auto",
+        choices=get_args(ListFormat),
+        metavar="FORM",
+        help="as data.format",
+    )
     add("--speaker", metavar="S", help="who says every row (default: the list's speakers)")
     add(
         "--recogniser",
@@ -101,6 +130,7 @@ def _export(parser: argparse.ArgumentParser) -> None:
         metavar="OUT.onnx",
         help="an .onnx, which gets Piper's JSON beside it, or a .pth without optimiser state",
     )
+    _dictionary(parser)
 
 
 def _import(parser: argparse.ArgumentParser) -> None:

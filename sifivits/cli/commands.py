@@ -6,8 +6,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sifivits.utils.encodings import decode_text
 from sifivits.utils.errors import UserError, some_of
-from sifivits.utils.files import atomic_write, decode_text, encode_json, read_text
+from sifivits.utils.files import atomic_write, read_text, write_json
+from sifivits.utils.terminal import print_table
 
 if TYPE_CHECKING:
     from sifivits.config import Config
@@ -31,14 +33,32 @@ def train(arguments: Namespace) -> None:
 
 
 def prepare(arguments: Namespace) -> None:
-    from sifivits.data_utils.prepare import prepare
+    from sifivits.data_utils import plots, report
+    from sifivits.data_utils.prepare import NoClipsError, prepare
 
-    config, notes = _load_config(arguments, Path(arguments.config).stem)
+    name = arguments.name or Path(arguments.config).stem
+    config, notes = _load_config(arguments, name)
     for note in notes:
         log.info("%s", note)
-    report = prepare(config).report()
+    try:
+        corpus = prepare(config)
+    except NoClipsError as error:
+        if arguments.json:
+            write_json(arguments.json, report.as_json(None, error.skipped))
+        raise
+    findings, folder = report.as_json(corpus), Path(config.run.root, name, report.FOLDER)
     if arguments.json:
-        _write_json(arguments.json, report)
+        write_json(arguments.json, findings)
+    print_table(report.speaker_table(corpus))
+    try:
+        write_json(folder / report.FILE, findings)
+        plots.write_plots(corpus, folder)
+    except UserError as error:  # the corpus is prepared all the same
+        log.warning("%s Set run.root to get the report and plots.", error)
+    else:
+        log.info("The report, and plots of length and pitch, are in %s.", folder)
+    for loss in corpus.heavy_losses:
+        log.warning("Training will not start. %s", loss)
 
 
 def say(arguments: Namespace) -> None:
@@ -50,7 +70,7 @@ def say(arguments: Namespace) -> None:
     from sifivits.config.schema import SPEAKING_NOISE
     from sifivits.inference.voice import Voice
 
-    voice = Voice.load(arguments.voice, device=arguments.device)
+    voice = Voice.load(arguments.voice, device=arguments.device, dictionary=arguments.dictionary)
     if arguments.speaker is None and len(voice.speakers) > 1:
         log.info("Speaking as the first of %s. --speaker picks another.", some_of(voice.speakers))
     speech = voice.say(
@@ -60,14 +80,32 @@ def say(arguments: Namespace) -> None:
         speed=arguments.speed,
         seed=arguments.seed,
         noise=SPEAKING_NOISE if arguments.noise is None else arguments.noise,
+        language=arguments.language,
     )
     speech.save(arguments.output)
     log.info("Wrote %s (%.1f s).", arguments.output, speech.seconds)
 
 
+def symbols(arguments: Namespace) -> None:
+    from sifivits.cli.symbols import print_words, read_as_config
+
+    source = Path(arguments.source)
+    if source.suffix in (".pth", ".onnx") or (source.is_dir() and any(source.glob("*.pth"))):
+        if arguments.overrides:
+            raise UserError(f"{source} is a voice, whose settings are fixed. Leave out KEY=VALUE.")
+        from sifivits.inference.voice import Voice
+
+        voice = Voice.load(source, dictionary=arguments.dictionary)
+        words = voice.read(arguments.text, language=arguments.language)
+    else:
+        arguments.config = arguments.source
+        config, _ = _load_config(arguments, source.stem)
+        words = read_as_config(config, arguments.text, arguments.language, arguments.dictionary)
+    print_words(words)
+
+
 def evaluate(arguments: Namespace) -> None:
     from sifivits.evaluation import figures, page, report
-    from sifivits.utils.terminal import print_table
 
     result = report.evaluate(
         arguments.voice,
@@ -86,7 +124,7 @@ def evaluate(arguments: Namespace) -> None:
     for warning in result.warnings:
         log.warning("%s", warning)
     if arguments.json:
-        _write_json(arguments.json, result.as_json())
+        write_json(arguments.json, result.as_json())
     if arguments.html:
         with atomic_write(arguments.html) as file:
             file.write(page.render_page(result).encode())
@@ -95,7 +133,7 @@ def evaluate(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     from sifivits.inference.export import export_voice
 
-    export_voice(arguments.voice, arguments.output)
+    export_voice(arguments.voice, arguments.output, arguments.dictionary)
 
 
 def import_piper(arguments: Namespace) -> None:
@@ -122,8 +160,3 @@ def _load_config(arguments: Namespace, run_name: str) -> tuple["Config", list[st
         return settings_to_inherit(config, run_name)
 
     return load_config(arguments.config, arguments.overrides, base_config)
-
-
-def _write_json(path: Path, content: object) -> None:
-    with atomic_write(path) as file:
-        file.write(encode_json(content))

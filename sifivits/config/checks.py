@@ -136,6 +136,8 @@ def _needless_or_missing(config: Config) -> Iterator[str]:
         yield f"{key} does nothing unless {condition}. Remove it, or set it to {default}."
     if (best := config.train.keep_best) and not getattr(config.loss, best, True):
         yield f"train.keep_best is {best}, but loss.{best} is 0. Choose another."
+    if config.data.context_model and config.data.frontend == "phonemes":
+        yield "data.context_model reads words, not phonemes. Remove it, or change data.frontend."
     if config.schedule.name == "cosine" and config.schedule.steps is None:
         yield "schedule.name is cosine, which needs a length. Set schedule.steps."
 
@@ -182,6 +184,12 @@ def idle_settings(config: Config) -> dict[str, str]:
             ("phoneme_style",),
             config.data.frontend == "phonemes",
             "data.frontend is phonemes",
+        ),
+        (
+            "data",
+            ("context_layer", "context_revision"),
+            config.data.context_model,
+            "data.context_model is set",
         ),
         ("data", ("val_clips",), not config.data.val, "data.val is unset"),
         ("alignment", ("noise_decay",), config.alignment.noise, "alignment.noise is above 0"),

@@ -7,27 +7,38 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from sifivits.config import flat
+from sifivits.config import flat, limits
 from sifivits.config.checks import conflicts, idle_settings
 from sifivits.config.keys import DEFAULTS, SECTIONS, SHAPING, dotted, nested, settings_of
 from sifivits.config.parsing import parse_yaml, read_tree, unique_keys
-from sifivits.config.schema import BUILT_IN_CORPUS, PIPER_PREFIX, Config
+from sifivits.config.schema import BUILT_IN_CORPUS, PIPER_PREFIX, READING, Config
 from sifivits.utils.errors import UserError, did_you_mean
 
 # A wheel carries the checkout's `configs/` folder inside the package.
 _PACKAGED = Path(__file__).with_name("recipes")
 RECIPES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
 
-INPUT_PATHS = ("data.train", "data.val", *flat.FINETUNE_SOURCES)
+CORPORA = ("data.train", "data.val")
+INPUT_PATHS = (*CORPORA, "data.dictionary", *flat.FINETUNE_SOURCES)
 PATHS = (*INPUT_PATHS, "run.root", "data.cache_dir")
 # What `finetune.inherit` takes from the base.
-INHERITED = (*SHAPING, "data.language", "data.phoneme_style")
+INHERITED = (*SHAPING, *(f"data.{key}" for key in READING))
+# A new corpus may need more of these than its base has.
+FROM_THE_CORPUS = ("model.tones", "model.languages", "model.context_channels")
 THE_BASE = "finetune.base"
+CORPUS_FORMS = (
+    "should be a path, or several in [ ], each of which may be "
+    "{path: ..., format: ..., speaker: ..., language: ...} with a format that data.format takes"
+)
 
 
 class Setting(NamedTuple):
     value: Any
     place: str  # where it was written, for messages
+
+    @property
+    def is_the_users(self) -> bool:
+        return self.place != THE_BASE and Path(self.place).parent != RECIPES
 
 
 class LoadedConfig(NamedTuple):
@@ -51,12 +62,16 @@ def load_config(
     written = _validate(settings)
     if base_config and written.finetune.inherit and written.finetune.base:
         offered = settings_of(base_config(written))
-        taken = (key for key in offered if key.startswith(INHERITED))
+        taken = {key for key in offered if key.startswith(INHERITED)} - {*FROM_THE_CORPUS}
+        if written.data.context_model not in (None, offered["data.context_model"]):
+            taken -= {"data.context_layer", "data.context_revision"}
         settings = {key: Setting(offered[key], THE_BASE) for key in taken} | settings
     for key in idle_settings(_validate(settings)):
-        place = settings[key].place
-        if place == THE_BASE or Path(place).parent == RECIPES:  # their leftovers are no mistake
+        if not settings[key].is_the_users:  # the leftovers of others are no mistake
             del settings[key]
+    given = {key for key, setting in settings.items() if setting.is_the_users}
+    if given & {"audio.f0_min", "audio.f0_max"}:
+        settings.setdefault("data.f0_limits", Setting("fixed", str(source)))
     config = _validate(settings)
     if problems := [f"{source}: {problem}" for problem in conflicts(config)]:
         raise UserError("\n".join(problems))
@@ -81,6 +96,8 @@ def _locate(name: str, folder: Path, named_in: str = "") -> Path:
 
 
 def _read_with_bases(path: Path, notes: list[str], chain: tuple[Path, ...]) -> dict[str, Setting]:
+    if len(chain) > limits.MOST_DEPTH:
+        raise limits.too_deep(f"{path}: base")
     if path.resolve() in chain:
         raise UserError(f"{path}: its `base` leads back to itself. Name a recipe or another file.")
     values = unique_keys(dotted(read_tree(path)), path)
@@ -93,6 +110,8 @@ def _read_with_bases(path: Path, notes: list[str], chain: tuple[Path, ...]) -> d
         translation = flat.translate(values, str(path))
         values, spelling = translation.settings, translation.spelling
         notes += translation.notes
+        # The format names no front end, as it was made for Japanese.
+        settings.setdefault("data.frontend", Setting("auto", str(path)))
     for key, value in values.items():
         place = f"{path} ({spelling[key]})" if key in spelling else str(path)
         settings[key] = Setting(_absolute(key, value, path.parent), place)
@@ -104,13 +123,21 @@ def _parse_override(override: str) -> tuple[str, Setting]:
     if not equals:
         raise UserError(f"command line: {override} is not KEY=VALUE, as in train.batch_size=16.")
     # A path is taken as typed: YAML would cut it at a `#`.
-    literal = key in PATHS and text not in ("", "null")
+    several = key in CORPORA and text.startswith("[") and text.endswith("]")
+    literal = key in PATHS and text not in ("", "null") and not several
     value = text if literal else parse_yaml(text, f"command line: {key}")
     return key, Setting(_absolute(key, value, Path()), "command line")
 
 
 def _absolute(key: str, value: Any, config_folder: Path) -> Any:
     """Paths start at the working directory. An input that is not there may be by the config."""
+    if key in CORPORA and isinstance(value, list):
+        return [_absolute(key, each, config_folder) for each in value]
+    if key in CORPORA and isinstance(value, dict) and "path" in value:
+        return value | {"path": _absolute(key, value["path"], config_folder)}
+    if key == "data.context_model" and isinstance(value, str) and value:  # a name, or a folder
+        folder = _absolute("data.train", value, config_folder)
+        return folder if Path(folder).is_dir() else value
     if key not in PATHS or not isinstance(value, str) or value in ("", BUILT_IN_CORPUS):
         return value
     if key == "finetune.base" and value.startswith(PIPER_PREFIX):
@@ -159,9 +186,11 @@ def _validate(settings: dict[str, Setting]) -> Config:
             reason = detail["msg"].removeprefix("Value error, ").removeprefix("Input ")
             reason = reason.replace("a valid tuple", "a list").replace("Tuple ", "")
             reasons.setdefault(key, {})[reason] = None
+        for key in reasons.keys() & CORPORA:  # of which pydantic lists every alternative's fault
+            reasons[key] = {CORPUS_FORMS: None}
         raise UserError(
             "\n".join(
-                f"{settings[key].place}: {key} is {settings[key].value!r}, "
+                f"{settings[key].place}: {key} is {settings[key].value!r:.200}, "
                 f"but it {', or '.join(found)}."
                 for key, found in reasons.items()
             )

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from sifivits.config import limits
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import read_text
 
@@ -42,7 +43,14 @@ Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value.r
 
 def parse_yaml(text: str, place: str) -> Any:
     try:
-        return yaml.load(text, Loader)
+        limits.check_yaml_text(text, place)
+        loader = Loader(text)
+        if (root := loader.get_single_node()) is None:
+            return None
+        limits.check_tree(root, place)
+        return loader.construct_document(root)
+    except ValueError as error:  # a number of thousands of digits
+        raise UserError(f"{place}: {error}") from error
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f":{mark.line + 1}" if mark else ""
@@ -61,17 +69,41 @@ def unique_keys(pairs: Iterable[tuple[str, Any]], place: Path) -> dict[str, Any]
 
 def read_tree(path: Path) -> dict[Any, Any]:
     """The mapping in a YAML or JSON file."""
-    text = read_text(path)
-    if path.suffix.lower() == ".json":
-        try:
-            tree = json.loads(text, object_pairs_hook=lambda pairs: unique_keys(pairs, path))
-        except json.JSONDecodeError as error:
-            raise UserError(
-                f"{path}:{error.lineno}: {error.msg}. Mend the JSON, which allows no comments "
-                "or trailing commas."
-            ) from error
+    limits.check_file(path)
+    text = _as_typed(read_text(path))
+    commented_json = re.match(r"\s*(\{\s*)?/[/*]", text)
+    if path.suffix.lower() in (".json", ".jsonc") or commented_json:
+        tree = _parse_json(text, path)
     else:
         tree = parse_yaml(text, str(path))
     if not isinstance(tree, dict):
         raise UserError(f"{path}: a config is made of `key: value` lines, such as `base: 22khz`.")
+    return tree
+
+
+def _as_typed(text: str) -> str:
+    """Undo what pasting from a page or a chat does to the layout. Every line keeps its number."""
+    text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)
+    # Indentation, and the gaps after a colon, before a comment and at a line's end.
+    gaps = r"(?m)^[^\S\n]++|(?<=[:,-])[^\S\n]++|(?<![^\S\n])[^\S\n]++(?=#|$)"
+    return re.sub(gaps, lambda gap: " " * len(gap[0].expandtabs(4)), text)
+
+
+def _parse_json(text: str, path: Path) -> Any:
+    """JSON with comments and trailing commas, as editors allow."""
+
+    def without(pattern: str, text: str) -> str:
+        either = rf'("(?:[^"\\\n]|\\.)*+"?)|{pattern}'  # a string is matched first, and stays
+        return re.sub(either, lambda found: found[1] or "\n" * found[0].count("\n"), text)
+
+    text = without(r",(?=\s*+[\]}])", without(r"//.*|/\*[\s\S]*?(?:\*/|\Z)", text))
+    try:
+        tree = json.loads(text, object_pairs_hook=lambda pairs: unique_keys(pairs, path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}:{error.lineno}: {error.msg}. Mend the JSON there.") from error
+    except RecursionError as error:
+        raise limits.too_deep(str(path)) from error
+    except ValueError as error:  # a number of thousands of digits
+        raise UserError(f"{path}: {error}") from error
+    limits.check_tree(tree, str(path))
     return tree

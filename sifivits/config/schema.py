@@ -1,6 +1,7 @@
 """Every setting, with its type, default and meaning. `docs/settings.md` is made from this file.
 
 Checkpoints store the whole config, so a new key's default must give the behaviour from before it.
+A key that is left to the corpus is filled in by `data_utils/settling.py` before it is stored.
 """
 
 from typing import Annotated, Any, Literal, TypeVar
@@ -20,6 +21,14 @@ from pydantic import (
 
 BUILT_IN_CORPUS = "builtin:syllables"
 PIPER_PREFIX = "piper:"
+READING = (
+    "frontend",
+    "language",
+    "phoneme_style",
+    "context_model",
+    "context_layer",
+    "context_revision",
+)
 SPEAKING_NOISE = 0.667  # below 1, since the prior's tails give rough speech
 
 
@@ -37,8 +46,11 @@ FftSize = Annotated[int, Field(ge=32, multiple_of=8)]
 Semitones = Annotated[float, Field(ge=-24, le=24)]
 Location = Annotated[str, Field(min_length=1)]
 SignalType = Literal["sine", "sines", "pulses", "noise", "uv"]
+Tracker = Literal["dio", "harvest", "swiftf0"]
 F0Kind = Literal["raw", "continuous"]
-ListFormat = Literal["auto", "vits", "ljspeech"]
+ListFormat = Literal[
+    "auto", "vits", "ljspeech", "piper", "bert-vits2", "header", "jsonl", "jsut", "ita", "folder"
+]
 Part = Literal[
     "speakers",
     "text_encoder",
@@ -63,7 +75,7 @@ class Section(BaseModel):
     @classmethod
     def _booleans_are_not_numbers(cls, value: Any, info: ValidationInfo) -> Any:
         field = cls.model_fields[str(info.field_name)]
-        if isinstance(value, bool) and field.annotation is not bool:
+        if isinstance(value, bool) and field.annotation not in (bool, bool | None):
             raise ValueError("is not a switch, so it cannot be true or false")
         return value
 
@@ -73,27 +85,63 @@ class RunConfig(Section):
     """The folder that holds each run's own folder."""
 
 
+class Source(Section):
+    """One of several corpora, with what differs from the others."""
+
+    path: Location
+    format: ListFormat | None = None
+    speaker: Location | None = None  # of every row
+    language: Location | None = None  # of the rows that name none
+
+
+Sources = Location | Some[Location | Source]
+
+
 class DataConfig(Section):
-    train: Location | None = None
-    """The list of training clips, or `builtin:syllables`."""
-    val: Location | None = None
-    """The list of validation clips. Without it, some training clips are held out."""
+    train: Sources | None = None
+    """A list or folder of training clips, several of them in `[ ]`, or `builtin:syllables`."""
+    val: Sources | None = None
+    """The same for validation. Without it, some training clips are held out."""
     val_clips: PositiveInt = 32
     """The most clips to hold out. The split takes a twentieth of the corpus, and at least one."""
     format: ListFormat = "auto"
-    """The lists' columns: `auto`, `vits` or `ljspeech`."""
-    frontend: Literal["chars", "phonemes", "espeak"] = "chars"
-    """How text becomes symbols: `chars`, `phonemes` or `espeak`."""
+    """The [form of the lists](data.md#corpora), or `auto` to tell it from each."""
+    frontend: Literal["chars", "phonemes", "espeak", "japanese", "auto"] = "chars"
+    """`chars`, `phonemes`, `espeak` or `japanese`. `auto` is `japanese` or `chars`, by the text."""
     language: Location = "en-us"
-    """The voice's language. It is stored with the voice, and picks the espeak voice."""
-    phoneme_style: Literal["auto", "spaced", "ipa"] = "auto"
-    """For `phonemes`: `spaced` symbols, `ipa` words, or `auto` to tell from the corpus."""
+    """The voice's own language. Unset, it follows the rows, or is `ja` for `japanese`."""
+    phoneme_style: Literal["auto", "spaced", "ipa", "toned"] = "auto"
+    """For `phonemes`: `spaced` symbols, `toned` ones like `a:2`, `ipa` words, or `auto`."""
+    dictionary: Location | None = None
+    """A file of `word|phonemes` lines. Unset, a run keeps its own or its base's."""
+    context_model: Location | None = None
+    """A Hugging Face encoder, by name or folder, whose states of the text the voice also reads."""
+    context_layer: int = -3
+    """Which of its layers: 0 is the embeddings, and -1 the last."""
+    context_revision: Location | None = None
+    """Its commit. Unset, the newest is taken, and the voice keeps to that one."""
     cache_dir: Location | None = None
-    """Where decoded audio and F0 are kept. The default is the user's cache folder."""
+    """Where audio, F0 and contextual features are kept. The default is the user's cache folder."""
     min_seconds: NonNegativeFloat = 0.05
     """Shorter clips are skipped and reported."""
     max_seconds: PositiveFloat = 30.0
     """Longer clips are skipped and reported."""
+    max_skipped: Annotated[float, Field(ge=0, le=1)] = 0.3
+    """Training stops if more than this share of a corpus's rows is skipped."""
+    trim_silence: bool = False
+    """Whether silence at both ends of a clip is cut down to 0.1 s."""
+    silence_db: Annotated[float, Field(ge=10, le=90)] = 40.0
+    """How far silence lies below a clip's loudest moment, for trimming and for the report."""
+    loudness: Annotated[float, Field(ge=-50, le=-10)] | None = None
+    """If set, every clip is brought to this loudness in LUFS, such as -23."""
+    f0_tracker: Tracker = "dio"
+    """`dio`, `harvest` or `swiftf0`."""
+    f0_limits: Literal["per_speaker", "fixed"] | None = None
+    """`per_speaker` narrows `audio.f0_min` and `f0_max`. The default is `fixed` if you set one."""
+
+    def reading(self) -> "DataConfig":
+        """Only the settings that say how text is read."""
+        return DataConfig(**{key: getattr(self, key) for key in READING})
 
 
 class AudioConfig(Section):
@@ -183,6 +231,12 @@ class ModelConfig(Section):
     """Width of the latent between the encoders and the vocoder."""
     speaker_channels: PositiveInt = 256
     """Width of the speaker table."""
+    tones: bool | None = None
+    """Whether symbols have a tone embedding. Unset, they do if the corpus has tones."""
+    languages: tuple[Location, ...] | None = None
+    """Those of the language embedding. Unset, the rows'. With `[]`, theirs are not read."""
+    context_channels: NonNegativeInt | None = None
+    """Width of the contextual features. Unset, that of `data.context_model`."""
     text_encoder: TextEncoderConfig = TextEncoderConfig()
     posterior: PosteriorConfig = PosteriorConfig()
     flow: FlowConfig = FlowConfig()

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
 
-from sifivits.batch import Batch, Pitch, Segment
+from sifivits.batch import Batch, Pitch, Script, Segment, padded
 from sifivits.commons import Noise, slice_segments
 from sifivits.config.schema import Config, ShiftedTargetsConfig
 from sifivits.data_utils.dataset import Example
@@ -27,10 +26,10 @@ def collate(
     frames = max(_round_up(int(lengths.max()), multiple), config.train.segment_frames)
     size = frames if whole else config.train.segment_frames
 
-    audio = _padded([example.audio for example in examples], frames * hop)
+    audio = padded([example.audio for example in examples], frames * hop)
     pitch = Pitch(
-        hz=_padded([example.hz for example in examples], frames),
-        voiced=_padded([example.voiced for example in examples], frames),
+        hz=padded([example.hz for example in examples], frames),
+        voiced=padded([example.voiced for example in examples], frames),
     )
     choices = (lengths - size).clamp(min=0) + 1
     starts = (torch.rand(len(examples), generator=generator, dtype=torch.float64) * choices).long()
@@ -45,10 +44,11 @@ def collate(
             )
             target[row] = torch.from_numpy(shifted)
             segment_pitch.hz[row] *= factor
-    symbols = [example.symbols for example in examples]
+    pieces = [example.piece for example in examples]
+    symbol_lengths = [len(piece.ids) for piece in pieces]
     return Batch(
-        symbols=_padded(symbols, _round_up(max(map(len, symbols)), multiple)),
-        symbol_lengths=torch.tensor([len(sentence) for sentence in symbols]),
+        script=Script.of(pieces, _round_up(max(symbol_lengths), multiple)),
+        symbol_lengths=torch.tensor(symbol_lengths),
         speakers=torch.tensor([example.speaker for example in examples]),
         audio=audio,
         frame_lengths=lengths,
@@ -73,13 +73,6 @@ def _draw_shifts(
         for row, (chance, place) in enumerate(torch.rand(clips, 2, generator=generator).tolist())
         if chance < config.share
     }
-
-
-def _padded(rows: Sequence[Tensor], length: int) -> Tensor:
-    padded = rows[0].new_zeros(len(rows), length)
-    for target, row in zip(padded, rows, strict=True):
-        target[: len(row)] = row
-    return padded
 
 
 def _round_up(length: int, multiple: int) -> int:

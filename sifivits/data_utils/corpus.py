@@ -3,28 +3,53 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from sifivits.config.schema import Config
-from sifivits.data_utils.filelist import Row, Skipped
+from sifivits.data_utils.lists.rows import Row, Skipped
+from sifivits.data_utils.recording import Facts
+from sifivits.text.lexicon import Entry
+from sifivits.text.sounds import Sentence
 from sifivits.text.symbols import SymbolTable
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Clip:
     row: Row
+    sentence: Sentence
     entry: Path  # in the cache
-    symbols: tuple[str, ...]
+    content: str  # a hash of its file
     frames: int
-    seconds: float
+    facts: Facts
+    pitch: tuple[float, ...]  # the 5th, 50th and 95th percentile in Hz; empty if none is voiced
+
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        return self.sentence.symbols
+
+    @property
+    def seconds(self) -> float:
+        return self.facts.seconds
+
+
+class Doubt(NamedTuple):
+    """A warning about a clip that is used all the same."""
+
+    kind: str
+    row: Row
+    reason: str  # reads on from the path
 
 
 @dataclass(frozen=True)
 class Corpus:
-    config: Config  # with the settings that were guessed from the corpus filled in
+    config: Config  # with the settings that were left to the corpus filled in
     train: list[Clip]
     val: list[Clip]
     skipped: list[Skipped]
+    doubts: list[Doubt]
+    dictionary: list[Entry]
+    f0_limits: dict[str, tuple[float, float]]  # by speaker
+    heavy_losses: list[str]  # a message for each corpus of which too much is skipped
 
     @property
     def clips(self) -> list[Clip]:
@@ -38,29 +63,14 @@ class Corpus:
     def symbols(self) -> SymbolTable:
         return SymbolTable.covering(clip.symbols for clip in self.train)
 
-    def report(self) -> dict[str, Any]:
-        """What `sifivits prepare --json` writes."""
-        return {
-            "kept": len(self.clips),
-            "seconds": sum(clip.seconds for clip in self.clips),
-            "speakers": self.speakers,
-            "skipped": [skip.as_json() for skip in self.skipped],
-        }
 
-    def summary(self) -> str:
-        def amount(clips: list[Clip]) -> str:
-            return f"{len(clips):,} clips ({sum(clip.seconds for clip in clips) / 60:,.1f} min)"
-
-        return (
-            f"Corpus: {amount(self.train)} to train on, {amount(self.val)} to validate, "
-            f"{len(self.skipped):,} skipped. Speakers: {len(self.speakers)}. "
-            f"Symbols: {len(self.symbols)} ({self.config.data.frontend})."
-        )
-
-
-def fingerprint(clips: list[Clip]) -> str:
+def fingerprint(clips: list[Clip], config: Config) -> str:
     """Changes with anything that the networks see, but not with where the files lie."""
-    digest = hashlib.sha256()
+    digest, model = hashlib.sha256(), config.model
     for clip in clips:
-        digest.update(repr((clip.entry.name, clip.row.speaker, clip.symbols)).encode())
+        seen: list[object] = [clip.entry.name, clip.row.speaker, clip.symbols]
+        seen += [[sound.tone for sound in clip.sentence.sounds]] if model.tones else []
+        seen += [clip.sentence.language] if len(model.languages or ()) > 1 else []
+        seen += [clip.sentence.text] if model.context_channels else []
+        digest.update(repr(tuple(seen)).encode())
     return digest.hexdigest()

@@ -6,15 +6,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sifivits.config.schema import Config
+from sifivits.data_utils.cache import DAMAGE, read_entry, read_states, states_entry
 from sifivits.data_utils.corpus import Clip
 from sifivits.data_utils.f0 import continuous_f0
-from sifivits.data_utils.recording import DAMAGE, read_entry
-from sifivits.text.symbols import SymbolTable
+from sifivits.text.symbols import Piece, SymbolTable
 from sifivits.utils.errors import UserError
 
 
 class Example(NamedTuple):
-    symbols: Tensor  # [symbols]
+    piece: Piece
     speaker: int
     audio: Tensor  # [frames * hop]
     hz: Tensor  # [frames], continuous
@@ -22,8 +23,10 @@ class Example(NamedTuple):
 
 
 class ClipDataset:
-    def __init__(self, clips: list[Clip], symbols: SymbolTable, speakers: Sequence[str]) -> None:
-        self.clips = clips
+    def __init__(
+        self, clips: list[Clip], symbols: SymbolTable, speakers: Sequence[str], config: Config
+    ) -> None:
+        self.clips, self.config = clips, config
         self.symbols = symbols
         self.speaker_ids = {name: index for index, name in enumerate(speakers)}
 
@@ -31,16 +34,18 @@ class ClipDataset:
         return len(self.clips)
 
     def __getitem__(self, index: int) -> Example:
-        clip = self.clips[index]
+        clip, data = self.clips[index], self.config.data
+        sentence = clip.sentence
         try:
             recording = read_entry(clip.entry)
+            states = read_states(states_entry(sentence.text, data)) if data.context_model else None
         except DAMAGE as error:
             raise UserError(
                 f"{clip.row}: its cache entry was removed or damaged during the run ({error}). "
                 "Run the same command again to rebuild it."
             ) from error
         return Example(
-            symbols=torch.tensor(self.symbols.encode(clip.symbols)),
+            piece=self.symbols.piece(sentence, self.config.model.languages or (), states),
             speaker=self.speaker_ids[clip.row.speaker],
             audio=torch.from_numpy(recording.wave),
             hz=torch.from_numpy(continuous_f0(recording.f0)),

@@ -1,14 +1,18 @@
-"""F0 tracking with WORLD."""
+"""F0 tracking, with WORLD or SwiftF0."""
 
+import functools
 import importlib
 import importlib.metadata
 import sys
 import types
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sifivits.config.schema import AudioConfig
+from sifivits.config.schema import AudioConfig, Tracker
+from sifivits.utils.errors import UserError
+from sifivits.utils.extras import from_extra
 
 
 def _import_pyworld() -> types.ModuleType:
@@ -26,19 +30,53 @@ def _import_pyworld() -> types.ModuleType:
 pyworld = _import_pyworld()
 
 
-def track_f0(wave: NDArray[np.float32], audio: AudioConfig) -> NDArray[np.float32]:
-    """F0 in Hz at the middle of each frame, 0 where unvoiced, by DIO and StoneMask."""
+def track_f0(
+    wave: NDArray[np.float32], audio: AudioConfig, tracker: Tracker = "dio"
+) -> NDArray[np.float32]:
+    """F0 in Hz at the middle of each frame, 0 where unvoiced."""
     frames = len(wave) // audio.hop_length
+    if tracker == "swiftf0":
+        return _track_by_swiftf0(wave, audio, frames)
     # WORLD's frames start at sample 0 and their count is sometimes one off, so pad and then cut.
     samples = np.pad(wave[audio.hop_length // 2 :], (0, audio.hop_length)).astype(np.float64)
-    rough, times = pyworld.dio(
+    f0, times = getattr(pyworld, tracker)(
         samples,
         audio.sample_rate,
         f0_floor=audio.f0_min,
         f0_ceil=audio.f0_max,
         frame_period=1000 * audio.hop_length / audio.sample_rate,
     )
-    return pyworld.stonemask(samples, rough, times, audio.sample_rate)[:frames].astype(np.float32)
+    if tracker == "dio":  # Harvest refines its own
+        f0 = pyworld.stonemask(samples, f0, times, audio.sample_rate)
+    return f0[:frames].astype(np.float32)
+
+
+def check_tracker(tracker: Tracker, audio: AudioConfig) -> None:
+    """A missing extra, or limits outside its range, should show before any clip is read."""
+    if tracker == "swiftf0":
+        try:
+            track_f0(np.zeros(audio.sample_rate // 10, np.float32), audio, tracker)
+        except ValueError as error:
+            raise UserError(
+                f"audio.f0_min and audio.f0_max do not suit swiftf0: {error}."
+            ) from error
+
+
+def _track_by_swiftf0(
+    wave: NDArray[np.float32], audio: AudioConfig, frames: int
+) -> NDArray[np.float32]:
+    """It has frames of its own, of 16 ms, between whose voiced ones ours are interpolated."""
+    found = _swiftf0().detect(wave, audio.sample_rate, audio.f0_min, audio.f0_max)
+    times = (np.arange(frames) + 0.5) * audio.hop_length / audio.sample_rate
+    if not (voiced := found.confidence >= 0.5).any():
+        return np.zeros(frames, np.float32)
+    hz = np.interp(times, found.timestamps[voiced], found.pitch_hz[voiced])
+    return (hz * (np.interp(times, found.timestamps, found.confidence) >= 0.5)).astype(np.float32)
+
+
+@functools.cache
+def _swiftf0() -> Any:
+    return from_extra("swift_f0", "swiftf0").SwiftF0(threads=1)  # clips run side by side
 
 
 def continuous_f0(f0: NDArray[np.float32]) -> NDArray[np.float32]:

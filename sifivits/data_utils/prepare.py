@@ -1,159 +1,183 @@
 """Preparation: every row is read, converted and checked once, before any training."""
 
 import logging
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-import platformdirs
+import numpy as np
 
-from sifivits.config.schema import BUILT_IN_CORPUS, Config
-from sifivits.data_utils import synthetic
+from sifivits.config.schema import BUILT_IN_CORPUS, Config, DataConfig
+from sifivits.data_utils import cache, settling
 from sifivits.data_utils.corpus import Clip, Corpus
-from sifivits.data_utils.filelist import NOT_FOUND, Row, Skipped, find_audio, read_filelist
-from sifivits.data_utils.recording import UnusableAudioError, cached_recording
-from sifivits.text.frontends import guess_phoneme_style, make_frontend
+from sifivits.data_utils.doubts import find_doubts
+from sifivits.data_utils.f0 import check_tracker
+from sifivits.data_utils.f0_limits import Limits, estimate_f0_limits
+from sifivits.data_utils.lists.locating import NOT_FOUND, find_audio
+from sifivits.data_utils.lists.rows import Row, Skipped
+from sifivits.data_utils.lists.sources import Listings, check_sources, read_corpora
+from sifivits.data_utils.recording import UnusableAudioError
+from sifivits.data_utils.report import log_findings, log_skipped
+from sifivits.data_utils.split import hold_out
+from sifivits.data_utils.transcripts import language_of_row, text_to_read
+from sifivits.text.dictionary import read_dictionary
+from sifivits.text.language_model import LanguageModel, best_device
+from sifivits.text.lexicon import Entry
+from sifivits.text.reader import Reader
+from sifivits.text.sounds import Sentence, Sound, UnreadableError
 from sifivits.text.symbols import encoded_length
 from sifivits.utils.errors import UserError
-from sifivits.utils.files import available_cores
-from sifivits.utils.seeds import derive_seed
 from sifivits.utils.terminal import progress_bar
+from sifivits.utils.workers import map_in_threads
 
 log = logging.getLogger(__name__)
 
-CLIPPED_SHARE = 1e-3
+TEXTS_IN_A_BATCH = 32
 
 
-def check_lists(config: Config) -> None:
-    """The quick check that comes before anything is written."""
-    if config.data.train is None:
-        raise UserError("data.train is not set. Point it at a list of `path|text` lines.")
-    for key, location in {"data.train": config.data.train, "data.val": config.data.val}.items():
-        if location not in (None, BUILT_IN_CORPUS) and not Path(location).is_file():
-            raise UserError(f"{key}: {location} is not a file. Point it at a list of clips.")
+class NoClipsError(UserError):
+    def __init__(self, place: str, skipped: list[Skipped]) -> None:
+        super().__init__(f"{place}: no clip can be used. Mend the rows that are named above.")
+        self.skipped = skipped
 
 
-def prepare(config: Config) -> Corpus:
-    check_lists(config)
-    cache = Path(config.data.cache_dir or platformdirs.user_cache_dir("sifivits"))
-    skipped: list[Skipped] = []
-    train_rows = _read_rows(config.data.train, config, cache, skipped)
-    val_rows = _read_rows(config.data.val, config, cache, skipped)
-    config = _with_phoneme_style(config, train_rows)
+def prepare(config: Config, dictionary: Sequence[Entry] = ()) -> Corpus:
+    """`dictionary` is the run's or its base's, for which `data.dictionary` stands in."""
+    check_sources(config.data)
+    check_tracker(config.data.f0_tracker, config.audio)
+    corpora = read_corpora(config.data, cache.cache_folder(config.data))
+    train_rows, val_rows = ([row for _, each in part for row in each.rows] for part in corpora)
+    skipped = [skip for part in corpora for _, each in part for skip in each.skipped]
 
-    log.info("Audio and F0 are cached in %s.", cache)
-    train = _prepare_rows(train_rows, config, cache, skipped)
-    speakers = {clip.row.speaker for clip in train}
-    strangers = [row for row in val_rows if row.speaker not in speakers]
-    skipped += [Skipped(row, f"is by {row.speaker}, who has no training clip") for row in strangers]
-    val_rows = [row for row in val_rows if row.speaker in speakers]
-    val = _prepare_rows(val_rows, config, cache, skipped)
+    config = settling.settle_reading(config, train_rows)
+    model = LanguageModel(config.data, best_device()) if config.data.context_model else None
+    config = settling.settle_context(config, model)
+    if config.data.f0_limits is None:
+        config = settling.changed(config, "data", f0_limits="per_speaker")
+    if config.data.dictionary:
+        dictionary = read_dictionary(Path(config.data.dictionary), config.data)
+    reader = Reader(config.data, dictionary)
+
+    log.info("Audio and F0 are cached in %s.", cache.cache_folder(config.data))
+    limits = estimate_f0_limits(train_rows, config)
+    train = _sifted(_prepare_rows(train_rows, reader, config, limits), skipped)
+    heavy_losses = list(_heavy_losses(corpora.train, train, config.data))
+    val_rows = _familiar(val_rows, train, config, skipped)
+    val = _sifted(_prepare_rows(val_rows, reader, config, limits), skipped)
     skipped.sort(key=lambda skip: (skip.row.filelist, skip.row.line))
-    for row, reason in skipped:
-        log.warning("%s %s. Skipped.", row, reason)
+    log_skipped(skipped)
+    for listings, clips in zip(corpora, (train, val), strict=True):
+        if listings and not clips:
+            raise NoClipsError(", ".join(place for place, _ in listings), skipped)
 
-    for location, clips in [(config.data.train, train), (config.data.val, val)]:
-        if location is not None and not clips:
-            raise UserError(f"{location}: no clip can be used. Mend the rows that are named above.")
-    if config.data.val is None:
-        train, val = _hold_out(train, config)
-    corpus = Corpus(config, train, val, skipped)
-    log.info("%s", corpus.summary())
+    config = settling.settle_embeddings(config, train)
+    if model:
+        _cache_states(train + val, model, config.data)
+    if not corpora.val:
+        train, val = hold_out(train, config)
+    built_in = config.data.train == BUILT_IN_CORPUS  # whose oddities no user can mend
+    doubts = [] if built_in else find_doubts(train, val, reader, config)
+    corpus = Corpus(config, train, val, skipped, doubts, list(dictionary), limits, heavy_losses)
+    log_findings(corpus)
     return corpus
 
 
-def _read_rows(
-    location: str | None, config: Config, cache: Path, skipped: list[Skipped]
-) -> list[Row]:
-    if location is None:
-        return []
-    built_in = location == BUILT_IN_CORPUS
-    path = synthetic.write_corpus(cache / "syllables") if built_in else Path(location)
-    listing = read_filelist(path, config.data.format)
-    log.info("%s is read as %s.", path, "|".join(listing.columns))
-    skipped += listing.skipped
-    return listing.rows
-
-
-def _with_phoneme_style(config: Config, rows: list[Row]) -> Config:
-    if config.data.frontend != "phonemes" or config.data.phoneme_style != "auto":
-        return config
-    style = guess_phoneme_style(row.text for row in rows)
-    log.info("The phonemes are read as `%s`. If that is wrong, set data.phoneme_style.", style)
-    data = config.data.model_copy(update={"phoneme_style": style})
-    return config.model_copy(update={"data": data})
-
-
 def _prepare_rows(
-    rows: list[Row], config: Config, cache: Path, skipped: list[Skipped]
-) -> list[Clip]:
-    frontend = make_frontend(config.data)
+    rows: list[Row], reader: Reader, config: Config, limits: dict[str, Limits]
+) -> Iterator[Clip | Skipped]:
+    configs = {
+        speaker: settling.changed(config, "audio", f0_min=low, f0_max=high)
+        for speaker, (low, high) in limits.items()
+    }
+    shared: dict[Sound, Sound] = {}  # a large corpus has few different ones
+
+    def read(row: Row) -> tuple[Row, Sentence] | Skipped:
+        try:
+            sentence = reader.read(text_to_read(row, config.data), language_of_row(row, config))
+        except UnreadableError as error:
+            return Skipped(row, f"has a text that cannot be read: {error}")
+        sounds = tuple(shared.setdefault(sound, sound) for sound in sentence.sounds)
+        return row, Sentence(sentence.text, sentence.language, sounds)
+
+    def finish(task: tuple[Row, Sentence] | Skipped) -> Clip | Skipped:
+        return task if isinstance(task, Skipped) else _make_clip(*task, configs[task[0].speaker])
+
     # Text stays on this thread, as espeak has global state. Decoding and WORLD release the GIL.
-    sentences = (tuple(frontend(row.text)) for row in rows)
-    clips = []
-    pool = ThreadPoolExecutor(available_cores())
-    try:
-        with progress_bar() as bar:
-            task = bar.add_task("Preparing", total=len(rows), note="")
-            for result in pool.map(partial(_prepare_row, config, cache), rows, sentences):
-                if isinstance(result, Clip):
-                    clips.append(result)
-                else:
-                    skipped.append(result)
-                bar.advance(task)
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for the whole corpus
-    return clips
+    return map_in_threads(finish, map(read, rows), len(rows), "Preparing")
 
 
-def _prepare_row(config: Config, cache: Path, row: Row, symbols: tuple[str, ...]) -> Clip | Skipped:
-    if not symbols:
+def _make_clip(row: Row, sentence: Sentence, config: Config) -> Clip | Skipped:
+    if not sentence.sounds:
         return Skipped(row, "has a text that gives no symbols")
-    if (path := find_audio(row)) is None:
+    if (path := find_audio(row.path, row.filelist)) is None:
         return Skipped(row, NOT_FOUND)
     try:
-        entry, recording = cached_recording(path, config, cache)
+        entry, content, (_, f0, facts) = cache.cached_recording(path, config)
     except UnusableAudioError as error:
         return Skipped(row, str(error))
-
-    frames, needed = len(recording.f0), encoded_length(symbols)
+    frames, needed = len(f0), encoded_length(sentence.sounds)
     if needed > frames:
         return Skipped(
             row,
             f"has {needed} symbols, with blanks, for {frames} frames; "
             "the text does not fit the audio",
         )
-    if recording.peak > 1:
-        log.warning("%s peaks at %.3g, and is scaled down to full scale.", row, recording.peak)
-    if recording.clipped > CLIPPED_SHARE:
-        log.warning("%s is clipped in %.1f%% of its samples.", row, 100 * recording.clipped)
-    if not recording.f0.any():
-        log.warning("%s has no voiced frame. Check audio.f0_min and audio.f0_max.", row)
-    return Clip(row, entry, symbols, frames, recording.seconds)
+    pitch = np.percentile(f0[f0 > 0], [5, 50, 95]).tolist() if f0.any() else []
+    return Clip(row, sentence, entry, content, frames, facts, tuple(pitch))
 
 
-def _hold_out(clips: list[Clip], config: Config) -> tuple[list[Clip], list[Clip]]:
-    """Split by a hash of each clip's text, so that reordering the list changes nothing."""
-    speakers = Counter(clip.row.speaker for clip in clips)
-    symbols = Counter(symbol for clip in clips for symbol in set(clip.symbols))
-    candidates = sorted(
-        (clip for clip in clips if speakers[clip.row.speaker] > 1),
-        key=lambda clip: (derive_seed(config.train.seed, clip.row.text), clip.row.path),
-    )
-    if not candidates:
-        raise UserError(
-            f"{config.data.train}: no speaker has a second clip to hold out for validation. "
-            "Add clips, or set data.val."
-        )
-    held: set[Clip] = set()
-    for clip in candidates:
-        if len(held) == min(config.data.val_clips, max(1, len(clips) // 20)):
-            break
-        # No speaker or symbol loses its last clip.
-        if speakers[clip.row.speaker] > 1 and all(symbols[each] > 1 for each in clip.symbols):
-            speakers[clip.row.speaker] -= 1
-            symbols.subtract(set(clip.symbols))
-            held.add(clip)
-    held = held or {candidates[0]}
-    return [clip for clip in clips if clip not in held], [clip for clip in clips if clip in held]
+def _sifted(results: Iterable[Clip | Skipped], skipped: list[Skipped]) -> list[Clip]:
+    clips = []
+    for result in results:
+        if isinstance(result, Clip):
+            clips.append(result)
+        else:
+            skipped.append(result)
+    return clips
+
+
+def _familiar(
+    rows: list[Row], train: list[Clip], config: Config, skipped: list[Skipped]
+) -> list[Row]:
+    """The validation rows whose speaker and language are trained."""
+    speakers = {clip.row.speaker for clip in train}
+    languages = {clip.sentence.language for clip in train}
+    kept = []
+    for row in rows:
+        if row.speaker not in speakers:
+            skipped.append(Skipped(row, f"is by {row.speaker}, who has no training clip"))
+        elif (language := language_of_row(row, config)) not in languages:
+            skipped.append(Skipped(row, f"is in {language}, as no training clip is"))
+        else:
+            kept.append(row)
+    return kept
+
+
+def _heavy_losses(listings: Listings, clips: list[Clip], data: DataConfig) -> Iterator[str]:
+    kept = {clip.row for clip in clips}
+    for place, listing in listings:
+        total = len(listing.rows) + len(listing.skipped)
+        lost = total - sum(row in kept for row in listing.rows)
+        if lost > data.max_skipped * total:
+            yield (
+                f"{place}: {lost:,} of {total:,} rows are skipped, which is more than "
+                f"data.max_skipped ({data.max_skipped:g}). Mend them, or raise it to go on without."
+            )
+
+
+def _cache_states(clips: list[Clip], model: LanguageModel, data: DataConfig) -> None:
+    owners = {clip.sentence.text: clip.row for clip in clips}
+    missing = [
+        text
+        for text, row in owners.items()
+        if not cache.read_if_whole(cache.states_entry(text, data), cache.read_states, row)
+    ]
+    if missing:
+        log.info("Reading %d texts with %s on %s.", len(missing), model.name, model.device)
+    missing.sort(key=len)  # so that little is padded
+    with progress_bar() as bar:
+        task = bar.add_task("Reading in context", total=len(missing), note="")
+        for start in range(0, len(missing), TEXTS_IN_A_BATCH):
+            texts = missing[start : start + TEXTS_IN_A_BATCH]
+            for text, states in zip(texts, model.read(texts), strict=True):
+                cache.write_states(cache.states_entry(text, data), states)
+            bar.advance(task, len(texts))

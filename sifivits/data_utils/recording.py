@@ -1,8 +1,5 @@
-"""One recording, decoded and analysed, and its entry in the cache."""
+"""One recording, decoded and analysed."""
 
-import hashlib
-import logging
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,98 +8,78 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
-from sifivits.config.schema import AudioConfig, Config
+from sifivits.config.schema import Config
+from sifivits.data_utils import levels
 from sifivits.data_utils.f0 import track_f0
-from sifivits.utils.files import atomic_write
 
-log = logging.getLogger(__name__)
-
-CACHE_VERSION = 1  # raise it when the same file and settings would give another entry
-FULL_SCALE = 32767
 SILENT_PEAK = 1e-3  # -60 dB
-DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, NotImplementedError)
 
 
 class UnusableAudioError(Exception):
     """The message reads on from the file's path: "is silent"."""
 
 
+class Facts(NamedTuple):
+    seconds: float  # once trimmed, and before it was padded to whole frames
+    file_seconds: float
+    sounding_seconds: float
+    longest_silence: float
+    peak: float  # of the file; above 1 only in a float file, which was scaled down
+    clipped: float  # the share of its samples in flat runs at full scale
+    bandwidth: float  # Hz
+    held_back: float  # dB below `data.loudness`, so that it does not clip
+
+
 class Recording(NamedTuple):
     wave: NDArray[np.float32]  # [frames * hop], mono
     f0: NDArray[np.float32]  # [frames], 0 where unvoiced
-    seconds: float  # of the file, before it was padded to whole frames
-    peak: float  # of the file; above 1 only in a float file, which was scaled down
-    clipped: float  # the share of its samples in flat runs at full scale
-
-
-def cached_recording(path: Path, config: Config, cache: Path) -> tuple[Path, Recording]:
-    """The recording and its cache entry, which is made if it is absent or unreadable."""
-    try:
-        entry = _entry_for(path, config.audio, cache)
-    except OSError as error:
-        raise UnusableAudioError(f"cannot be read ({error.strerror})") from error
-    if entry.exists():
-        try:
-            recording = read_entry(entry)
-        except DAMAGE as error:
-            log.warning("%s: its cache entry is damaged (%s), and is rebuilt.", path, error)
-        else:
-            _check_length(recording.seconds, config)
-            return entry, recording
-    recording = analyse(path, config)
-    # 16 bits halve the cache, and their noise lies below the spectrogram's floor.
-    samples = np.round(recording.wave * FULL_SCALE).astype(np.int16)
-    with atomic_write(entry) as file:
-        np.savez(file, wave=samples, f0=recording.f0, facts=np.array(recording[2:]))
-    return entry, recording
-
-
-def read_entry(entry: Path) -> Recording:
-    with entry.open("rb") as file, np.load(file) as stored:
-        wave = stored["wave"].astype(np.float32) / FULL_SCALE
-        return Recording(wave, stored["f0"], *stored["facts"].tolist())
-
-
-def _entry_for(path: Path, audio: AudioConfig, cache: Path) -> Path:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    settings = (CACHE_VERSION, audio.sample_rate, audio.hop_length, audio.f0_min, audio.f0_max)
-    digest.update(repr(settings).encode())
-    key = digest.hexdigest()[:32]
-    return cache / "clips" / key[:2] / f"{key}.npz"
+    facts: Facts
 
 
 def analyse(path: Path, config: Config) -> Recording:
-    audio = config.audio
-    try:
-        with soundfile.SoundFile(path) as file:
-            rate = file.samplerate
-            _check_length(file.frames / rate, config)  # before an hour of audio fills the memory
+    audio, data = config.audio, config.data
+    with open_audio(path, config) as file:
+        rate = file.samplerate
+        try:
             channels = file.read(dtype="float32", always_2d=True)
-    except soundfile.LibsndfileError as error:
-        cause = error.error_string.rstrip(".")
-        raise UnusableAudioError(f"cannot be decoded ({cause}); save it as WAV or FLAC") from error
-    seconds = len(channels) / rate
-    _check_length(seconds, config)
-    if not np.isfinite(channels).all():
-        raise UnusableAudioError("has samples that are not finite numbers")
-
-    peak = float(np.abs(channels).max())
-    wave = channels.mean(axis=1)
-    if peak < SILENT_PEAK:
-        raise UnusableAudioError("is silent")
-    if np.abs(wave).max() < 0.05 * peak / channels.shape[1]:
-        raise UnusableAudioError("has channels that cancel when mixed; keep one of them")
+        except soundfile.LibsndfileError as error:
+            raise _undecodable(error) from error
+    file_seconds = len(channels) / rate
+    check_length(file_seconds, config)
+    wave, peak = _mixed(channels)
     at_limit = np.abs(channels) >= 0.99 * max(peak, 1)
-    flat = at_limit[1:] & (np.diff(channels, axis=0) == 0)
+    clipped = float((at_limit[1:] & (np.diff(channels, axis=0) == 0)).sum() / channels.size)
 
+    if data.trim_silence:
+        wave = levels.trimmed(wave, rate, data.silence_db)
+    seconds = len(wave) / rate
+    check_length(seconds, config)
+    silences, bandwidth = levels.silences(wave, rate, data.silence_db), levels.bandwidth(wave, rate)
     wave = soxr.resample(wave, rate, audio.sample_rate) if rate != audio.sample_rate else wave
+    if data.loudness is not None:
+        wave *= levels.loudness_gain(wave, audio.sample_rate, data.loudness)
     wave = np.pad(wave, (0, -len(wave) % audio.hop_length))
-    wave /= max(1, np.abs(wave).max())
-    return Recording(wave, track_f0(wave, audio), seconds, peak, float(flat.sum() / channels.size))
+    wave /= (excess := max(1, np.abs(wave).max()))
+    held_back = 0.0 if data.loudness is None else float(20 * np.log10(excess))
+    facts = Facts(seconds, file_seconds, *silences, peak, clipped, bandwidth, held_back)
+    return Recording(wave, track_f0(wave, audio, data.f0_tracker), facts)
 
 
-def _check_length(seconds: float, config: Config) -> None:
+def open_audio(path: Path, config: Config) -> soundfile.SoundFile:
+    """Its length is checked by its header, before an hour of audio fills the memory."""
+    try:
+        file = soundfile.SoundFile(path)
+    except (soundfile.LibsndfileError, TypeError) as error:  # a `.raw` has no header to read
+        raise _undecodable(error) from error
+    try:
+        check_length(file.frames / file.samplerate, config)
+    except UnusableAudioError:
+        file.close()
+        raise
+    return file
+
+
+def check_length(seconds: float, config: Config) -> None:
     data = config.data
     if seconds > data.max_seconds:
         raise UnusableAudioError(
@@ -114,3 +91,21 @@ def _check_length(seconds: float, config: Config) -> None:
         )
     if seconds * config.audio.sample_rate < config.audio.hop_length:
         raise UnusableAudioError("is shorter than one frame")
+
+
+def _mixed(channels: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
+    """[samples, channels] as mono, and their peak."""
+    if not np.isfinite(channels).all():
+        raise UnusableAudioError("has samples that are not finite numbers")
+    peak = float(np.abs(channels).max())
+    wave = channels.mean(axis=1)
+    if peak < SILENT_PEAK:
+        raise UnusableAudioError("is silent")
+    if np.abs(wave).max() < 0.05 * peak / channels.shape[1]:
+        raise UnusableAudioError("has channels that cancel when mixed; keep one of them")
+    return wave, peak
+
+
+def _undecodable(error: Exception) -> UnusableAudioError:
+    cause = getattr(error, "error_string", str(error)).rstrip(".")
+    return UnusableAudioError(f"cannot be decoded ({cause}); save it as WAV or FLAC")

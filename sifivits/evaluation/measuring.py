@@ -9,7 +9,7 @@ from sifivits.batch import Pitch
 from sifivits.commons import Noise
 from sifivits.config.schema import SPEAKING_NOISE
 from sifivits.data_utils.f0 import continuous_f0
-from sifivits.data_utils.filelist import Row
+from sifivits.data_utils.lists.rows import Row
 from sifivits.data_utils.recording import Recording
 from sifivits.evaluation.clips import Case
 from sifivits.inference.loading import Trained
@@ -65,7 +65,7 @@ class Examiner:
             "recordings": self._read(recording.wave, recording.wave, recording, {0: recorded}),
         }
         # Its own length, and not that of whole frames.
-        readings["recordings"] = readings["recordings"]._replace(seconds=recording.seconds)
+        readings["recordings"] = readings["recordings"]._replace(seconds=recording.facts.seconds)
         if not exhibit:
             return Measured(row, readings, [])
         exhibits = [Exhibit("Recording", recording.wave, recording.f0, recorded.heard)]

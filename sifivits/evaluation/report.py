@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sifivits.config.schema import AudioConfig, DataConfig, ListFormat
-from sifivits.data_utils.filelist import Skipped
+from sifivits.data_utils.lists.rows import Skipped
 from sifivits.evaluation.clips import read_cases
 from sifivits.evaluation.figures import Figures, buzz_warnings, summarise
 from sifivits.evaluation.measuring import Examiner, Measured

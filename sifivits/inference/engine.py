@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from sifivits.config.schema import DataConfig
+from sifivits.text.lexicon import Entry
+from sifivits.text.symbols import Piece
 
-CARD_VERSION = 1
+CARD_VERSION = 2
 
 
 class Card(BaseModel):
@@ -22,6 +24,11 @@ class Card(BaseModel):
     symbols: list[str]
     speakers: list[str]
     follows_pitch: bool
+    # Since version 2:
+    tones: bool = False
+    languages: list[str] = []
+    context_channels: int = 0
+    dictionary: list[Entry] = []
 
 
 class Manner(NamedTuple):
@@ -36,6 +43,6 @@ class Engine(Protocol):
     card: Card
 
     def say(
-        self, pieces: Sequence[Sequence[int]], manner: Manner
+        self, pieces: Sequence[Piece], manner: Manner
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """The ids of several sentences as audio [samples] and F0 [frames]."""
+        """Several sentences as audio [samples] and F0 [frames]."""

@@ -7,19 +7,27 @@ from pathlib import Path
 
 import numpy as np
 
-from sifivits.checkpoint_files import FILE_NAME, read_generator, saved_steps, write_weights
+from sifivits.checkpoint_files import (
+    FILE_NAME,
+    dictionary_of,
+    read_generator,
+    saved_steps,
+    write_weights,
+)
 from sifivits.config.keys import nested, settings_of
 from sifivits.config.loading import INHERITED
 from sifivits.config.schema import Config
-from sifivits.inference.engine import Engine, Manner
+from sifivits.inference.engine import Card, Engine, Manner
 from sifivits.inference.loading import load_trained
 from sifivits.inference.onnx_engine import CARD_KEY, OnnxEngine
 from sifivits.inference.onnx_graph import build_graph
 from sifivits.inference.torch_engine import TorchEngine
 from sifivits.piper.describing import describe
 from sifivits.piper.files import description_path
+from sifivits.text.dictionary import extended
 from sifivits.text.sentences import MAX_SYMBOLS
-from sifivits.text.symbols import BLANK, END, START, SymbolTable
+from sifivits.text.sounds import TONES
+from sifivits.text.symbols import BLANK, END, START, Piece, SymbolTable
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import atomic_write, encode_json
 
@@ -31,31 +39,35 @@ TRIES = 3
 VOICE_KEYS = ("model", "symbols", "speakers", "step", "iteration", "imported_from")
 
 
-def export_voice(voice: Path, output: Path) -> None:
+def export_voice(voice: Path, output: Path, dictionary: Path | None = None) -> None:
+    """The entries of a `dictionary` are added to the voice's."""
     if output.suffix == ".onnx":
-        _export_onnx(voice, output)
+        _export_onnx(voice, output, dictionary)
     elif output.suffix == ".pth":
-        _export_weights(voice, output)
+        _export_weights(voice, output, dictionary)
     else:
         raise UserError(f"{output}: the name must end in .onnx, or in .pth for the weights alone.")
 
 
-def _export_weights(voice: Path, output: Path) -> None:
+def _export_weights(voice: Path, output: Path, dictionary: Path | None) -> None:
     path, checkpoint = read_generator(voice)
     among_checkpoints = FILE_NAME.fullmatch(output.name) and saved_steps(output.parent)
     if among_checkpoints or output.resolve() == path.resolve():
         raise UserError(f"{output} would replace or pass for a checkpoint. Use another name.")
     # Without the settings of training, which name the corpus's paths.
-    settings = settings_of(Config.model_validate(checkpoint["config"]))
+    stored = Config.model_validate(checkpoint["config"])
+    settings = settings_of(stored)
     config = nested({key: value for key, value in settings.items() if key.startswith(INHERITED)})
     kept = {key: checkpoint[key] for key in VOICE_KEYS if key in checkpoint}
-    write_weights(output, kept | {"config": config})
+    entries = extended(dictionary_of(checkpoint), dictionary, stored.data)
+    write_weights(output, kept | {"config": config, "dictionary": [*map(list, entries)]})
     log.info("Wrote %s (%s) from %s.", output, _size(output), path)
 
 
-def _export_onnx(voice: Path, output: Path) -> None:
+def _export_onnx(voice: Path, output: Path, dictionary: Path | None) -> None:
     trained = load_trained(voice, "cpu")
-    original = TorchEngine(trained)
+    entries = extended(trained.dictionary, dictionary, trained.synthesizer.config.data)
+    original = TorchEngine(trained._replace(dictionary=entries))
     card = original.card
     # Both files are opened first, so that a place that cannot be written is found at once.
     with atomic_write(description_path(output)) as json_file, atomic_write(output) as model_file:
@@ -65,10 +77,7 @@ def _export_onnx(voice: Path, output: Path) -> None:
         encoded = model.SerializeToString()
         difference = check_parity(original, OnnxEngine(encoded, output))
         model_file.write(encoded)
-        description = describe(
-            card.reading, card.symbols, card.speakers, rate=card.sample_rate, hop=card.hop_length
-        )
-        json_file.write(encode_json(description))
+        json_file.write(encode_json(describe(card)))
     log.info("Without noise, its audio is within %.1g of torch's.", difference)
     log.info("Wrote %s (%s) and %s.", output, _size(output), description_path(output).name)
     if not card.follows_pitch:
@@ -78,8 +87,6 @@ def _export_onnx(voice: Path, output: Path) -> None:
 def check_parity(original: Engine, exported: Engine) -> float:
     """The largest difference of audio, over lengths, speakers, shifts and speeds."""
     speakers, draw = len(original.card.speakers), random.Random(0)
-    table = SymbolTable(original.card.symbols)
-    sounds = [symbol for symbol in table.symbols if symbol not in (BLANK, START, END)]
     largest = 0.0
     for length, speaker, semitones, speed in [
         (1, 0, 0.0, 1.0),
@@ -88,8 +95,8 @@ def check_parity(original: Engine, exported: Engine) -> float:
     ]:
         manner = Manner(speaker, semitones, speed, noise=0.0, seed=0)
         for _ in range(TRIES):
-            ids = table.encode(draw.choices(sounds, k=length))
-            if (difference := audio_difference(original, exported, ids, manner)) <= TOLERANCE:
+            piece = random_piece(original.card, length, draw)
+            if (difference := audio_difference(original, exported, piece, manner)) <= TOLERANCE:
                 break
         else:
             raise UserError(
@@ -100,8 +107,20 @@ def check_parity(original: Engine, exported: Engine) -> float:
     return largest
 
 
-def audio_difference(first: Engine, second: Engine, ids: list[int], manner: Manner) -> float:
-    (one, _), (other, _) = (engine.say([ids], manner) for engine in (first, second))
+def random_piece(card: Card, length: int, draw: random.Random) -> Piece:
+    sounds = [symbol for symbol in card.symbols if symbol not in (BLANK, START, END)]
+    ids = SymbolTable(card.symbols).encode(draw.choices(sounds, k=length))
+    others = np.random.default_rng(ids)
+    return Piece(
+        ids,
+        tones=others.integers(TONES, size=len(ids)).tolist(),
+        language=int(others.integers(len(card.languages) or 1)),
+        context=others.normal(size=(len(ids), card.context_channels)).astype(np.float16),
+    )
+
+
+def audio_difference(first: Engine, second: Engine, piece: Piece, manner: Manner) -> float:
+    (one, _), (other, _) = (engine.say([piece], manner) for engine in (first, second))
     return float(np.abs(one - other).max()) if one.shape == other.shape else math.inf
 
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import torch
 
-from sifivits.checkpoint_files import is_imported, read_generator
+from sifivits.checkpoint_files import dictionary_of, is_imported, read_generator
 from sifivits.config.schema import Config
 from sifivits.models.synthesizer import Synthesizer
+from sifivits.text.lexicon import Entry
 from sifivits.text.symbols import SymbolTable
 from sifivits.utils.errors import UserError
 
@@ -18,6 +19,7 @@ class Trained(NamedTuple):
     symbols: SymbolTable
     speakers: list[str]
     imported: bool  # from Piper, and not fine-tuned since
+    dictionary: list[Entry]
 
 
 def load_trained(location: Path, device: str) -> Trained:
@@ -34,4 +36,11 @@ def load_trained(location: Path, device: str) -> Trained:
         synthesizer.to(device)
     except (AssertionError, RuntimeError) as error:  # a CPU build of torch asserts
         raise UserError(f"device: {device} cannot be used ({error}). Try cpu.") from error
-    return Trained(path, synthesizer.eval(), symbols, speakers, is_imported(checkpoint))
+    return Trained(
+        path,
+        synthesizer.eval(),
+        symbols,
+        speakers,
+        is_imported(checkpoint),
+        dictionary_of(checkpoint),
+    )

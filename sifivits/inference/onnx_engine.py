@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from sifivits.inference.engine import CARD_VERSION, Card, Manner
+from sifivits.text.symbols import Piece
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
 from sifivits.utils.files import read_bytes, usable_threads
@@ -38,6 +39,8 @@ class OnnxEngine:
                 "Copy or export it again."
             ) from error
         self.card = _read_card(self._session.get_modelmeta().custom_metadata_map, place)
+        inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
+        self._inputs = [each.name for each in inputs]
 
     @classmethod
     def load(cls, path: Path, device: str) -> "OnnxEngine":
@@ -46,20 +49,23 @@ class OnnxEngine:
         return cls(read_bytes(path), path)
 
     def say(
-        self, pieces: Sequence[Sequence[int]], manner: Manner
+        self, pieces: Sequence[Piece], manner: Manner
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         seeds = np.random.default_rng(manner.seed).integers(SEEDS, size=(len(pieces), 1))
         waves, contours = [], []
-        for ids, seed in zip(pieces, seeds, strict=True):
-            feed = {
-                "input": np.array([ids], np.int64),
-                "input_lengths": np.array([len(ids)], np.int64),
+        for piece, seed in zip(pieces, seeds, strict=True):
+            offered = {
+                "input": np.array([piece.ids], np.int64),
+                "input_lengths": np.array([len(piece.ids)], np.int64),
                 "scales": np.array([manner.noise, 1 / manner.speed, manner.noise], np.float32),
                 "pitch": np.array([manner.semitones], np.float32),
                 "seed": seed,
+                "sid": np.array([manner.speaker], np.int64),
+                "tones": np.array([piece.tones], np.int64),
+                "lid": np.array([piece.language], np.int64),
+                "context": piece.context[None].astype(np.float32),
             }
-            if len(self.card.speakers) > 1:
-                feed["sid"] = np.array([manner.speaker], np.int64)
+            feed = {name: offered[name] for name in self._inputs}
             audio, f0 = self._session.run(["output", "f0"], feed)
             waves.append(audio.ravel())
             contours.append(f0.ravel())

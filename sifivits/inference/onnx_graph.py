@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
+from sifivits.batch import Script
 from sifivits.commons import LOOP_SAMPLES, Noise, noise_loops
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.utils.extras import from_extra
@@ -22,6 +23,7 @@ PRIME = 2**31 - 1  # its square fits an int64
 # Spares the tracer its special cases for sizes of 1. The graph keeps no such limit.
 TRACED_FRAMES = 64
 ANY_SEED = -1
+FOR_EACH_ID = ("input", "tones", "context")
 OPTIONAL_INPUTS = {"pitch": np.zeros(1, np.float32), "seed": np.full(1, ANY_SEED, np.int64)}
 
 
@@ -72,12 +74,17 @@ class Speaking(nn.Module):
         pitch: Tensor,
         seed: Tensor,
         sid: Tensor | None = None,
+        tones: Tensor | None = None,
+        lid: Tensor | None = None,
+        context: Tensor | None = None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Audio [1, 1, samples], the frames of each id [1, ids], and F0 [1, frames]."""
         seed = torch.where(seed == ANY_SEED, (torch.rand(1) * 2**24).long(), seed)
         unit = HashedNoise(loops=self.loops, seed=seed)
+        # The text encoder reads only those that it was built for, which are the graph's inputs.
+        script = Script(input, *(cast(Tensor, each) for each in (tones, lid, context)))
         speaker, text = self.synthesizer.encode(
-            input, torch.zeros_like(input_lengths) if sid is None else sid
+            script, torch.zeros_like(input_lengths) if sid is None else sid
         )
         durations = self.synthesizer.time(text, speaker, unit.scaled(scales[2]), stretch=scales[1])
         frames = cast(int, durations.sum().clamp(min=1).item())  # int() would freeze it
@@ -105,11 +112,18 @@ def build_graph(synthesizer: Synthesizer) -> Any:
     }
     if synthesizer.speakers.num_embeddings > 1:
         inputs["sid"] = torch.tensor([0])
+    encoder = synthesizer.text_encoder
+    if encoder.tones is not None:
+        inputs["tones"] = torch.zeros_like(inputs["input"])
+    if encoder.languages is not None:
+        inputs["lid"] = torch.tensor([0])
+    if channels := synthesizer.config.model.context_channels:
+        inputs["context"] = torch.zeros(*inputs["input"].shape, channels)
     with _without_exporter_chatter():
         program = torch.onnx.export(
             Speaking(synthesizer).eval(),
             kwargs=inputs,
-            dynamic_shapes={name: {1: "ids"} if name == "input" else None for name in inputs},
+            dynamic_shapes={name: {1: "ids"} if name in FOR_EACH_ID else None for name in inputs},
             output_names=["output", "durations", "f0"],
             opset_version=OPSET,
             dynamo=True,

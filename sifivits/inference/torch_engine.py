@@ -7,29 +7,32 @@ import torch
 from numpy.typing import NDArray
 
 from sifivits.commons import Noise
-from sifivits.config.schema import DataConfig
 from sifivits.inference.engine import CARD_VERSION, Card, Manner
 from sifivits.inference.loading import Trained
+from sifivits.text.symbols import Piece
 
 
 class TorchEngine:
     def __init__(self, trained: Trained) -> None:
         self.synthesizer = trained.synthesizer
-        audio, data = self.synthesizer.config.audio, self.synthesizer.config.data
+        config = self.synthesizer.config
+        audio, model = config.audio, config.model
         self.card = Card(
             format_version=CARD_VERSION,
             sample_rate=audio.sample_rate,
             hop_length=audio.hop_length,
-            reading=DataConfig(
-                frontend=data.frontend, language=data.language, phoneme_style=data.phoneme_style
-            ),
+            reading=config.data.reading(),
             symbols=list(trained.symbols.symbols),
             speakers=trained.speakers,
             follows_pitch=not trained.imported,
+            tones=bool(model.tones),
+            languages=list(model.languages or ()),
+            context_channels=model.context_channels or 0,
+            dictionary=trained.dictionary,
         )
 
     def say(
-        self, pieces: Sequence[Sequence[int]], manner: Manner
+        self, pieces: Sequence[Piece], manner: Manner
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         generator = torch.Generator(self.synthesizer.speakers.weight.device)
         generator.manual_seed(generator.seed() if manner.seed is None else manner.seed)

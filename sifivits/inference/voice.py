@@ -13,9 +13,10 @@ from sifivits.audio_files import write_audio
 from sifivits.config.schema import SPEAKING_NOISE
 from sifivits.inference.engine import Engine, Manner
 from sifivits.inference.onnx_engine import OnnxEngine
-from sifivits.text.frontends import make_frontend
-from sifivits.text.reading import read_in_pieces
+from sifivits.text.dictionary import extended
+from sifivits.text.reading import VoiceReader
 from sifivits.text.symbols import SymbolTable
+from sifivits.text.words import Word, words_of
 from sifivits.utils.errors import UserError, did_you_mean, some_of
 
 RANGES = {"pitch": (-36, 36), "speed": (0.1, 10), "noise": (0, 3), "seed": (0, 2**63 - 1)}
@@ -42,25 +43,43 @@ class Speech:
 class Voice:
     """Make one with `Voice.load`."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(
+        self, engine: Engine, *, device: str = "cpu", dictionary: Path | None = None
+    ) -> None:
         card = engine.card
         self.speakers = tuple(card.speakers)
         self.sample_rate = card.sample_rate
         self.language = card.reading.language
         self._engine = engine
-        self._symbols = SymbolTable(card.symbols)
-        self._frontend = make_frontend(card.reading)
+        self._reader = VoiceReader(
+            card.reading,
+            SymbolTable(card.symbols),
+            languages=card.languages,
+            dictionary=extended(card.dictionary, dictionary, card.reading),
+            device=device,
+        )
+        self.languages = self._reader.languages
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], *, device: str = "cpu") -> "Voice":
-        """Load a `.pth`, the newest one in a run folder, or an exported `.onnx`."""
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        device: str = "cpu",
+        dictionary: str | os.PathLike[str] | None = None,
+    ) -> "Voice":
+        """Load a `.pth`, the newest one in a run folder, or an exported `.onnx`.
+
+        The entries of a `dictionary` file are added to the voice's own.
+        """
+        added = None if dictionary is None else Path(dictionary)
         if Path(path).suffix == ".onnx":
-            return cls(OnnxEngine.load(Path(path), device))
+            return cls(OnnxEngine.load(Path(path), device), dictionary=added)
         # Only here, so that an exported voice needs no torch.
         from sifivits.inference.loading import load_trained
         from sifivits.inference.torch_engine import TorchEngine
 
-        return cls(TorchEngine(load_trained(Path(path), device)))
+        return cls(TorchEngine(load_trained(Path(path), device)), device=device, dictionary=added)
 
     def say(
         self,
@@ -71,6 +90,7 @@ class Voice:
         speed: float = 1.0,
         seed: int | None = None,
         noise: float = SPEAKING_NOISE,
+        language: str | None = None,
     ) -> Speech:
         """Speak `text`, one sentence at a time.
 
@@ -80,6 +100,7 @@ class Voice:
             speed: 2 is twice as fast.
             seed: The same seed gives the same audio. Without one, each call differs.
             noise: How much the speech varies. 0 turns off every random input.
+            language: One of `languages`. The default is `language`.
         """
         _check_ranges(pitch=pitch, speed=speed, noise=noise, seed=seed or 0)
         if pitch and not self._engine.card.follows_pitch:
@@ -90,8 +111,13 @@ class Voice:
         manner = Manner(
             self._speaker_id(speaker), pitch, speed, noise, None if seed is None else int(seed)
         )
-        audio, f0 = self._engine.say(read_in_pieces(text, self._frontend, self._symbols), manner)
+        audio, f0 = self._engine.say(self._reader.pieces(text, language), manner)
         return Speech(audio=audio, sample_rate=self.sample_rate, f0=f0)
+
+    def read(self, text: str, *, language: str | None = None) -> list[Word]:
+        """The symbols that a text becomes, word by word."""
+        sentences = self._reader.sentences(text, language)
+        return [word for each in sentences for word in words_of(each, self._reader.symbols)]
 
     def _speaker_id(self, speaker: str | int | None) -> int:
         if speaker is None:

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from sifivits.batch import Script
 from sifivits.commons import Gaussian, gather_time
 from sifivits.config.schema import AudioConfig, ModelConfig
 from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, to_log_mel
 from sifivits.modules.attention import RelativeSelfAttention, TransformerBlock
 from sifivits.modules.layers import conv, zeroed
 from sifivits.modules.wavenet import WaveNet
+from sifivits.text.sounds import TONES
 
 SPEAKER_BLOCK = 2
 
@@ -46,10 +48,22 @@ class TextEncoder(nn.Module):
             for _ in range(text.layers)
         )
         self.output = conv(text.channels, 2 * config.latent_channels)
+        # These start as no-ops, so that they can be added to a base that lacks them.
+        languages, context = len(config.languages or ()), config.context_channels
+        self.tones = _zero_table(TONES, text.channels, none=0) if config.tones else None
+        self.languages = _zero_table(languages, text.channels) if languages > 1 else None
+        self.context = zeroed(conv(context, text.channels)) if context else None
 
-    def forward(self, symbols: Tensor, mask: Tensor, speaker: Tensor) -> EncodedText:
-        """`symbols` [B, symbols], `mask` [B, 1, symbols], `speaker` [B, speaker channels, 1]."""
-        hidden = self.embedding(symbols).transpose(1, 2) * self.embedding.embedding_dim**0.5
+    def forward(self, script: Script, mask: Tensor, speaker: Tensor) -> EncodedText:
+        """`mask` [B, 1, symbols], `speaker` [B, speaker channels, 1]."""
+        embedded = self.embedding(script.symbols)
+        if self.tones is not None:
+            embedded = embedded + self.tones(script.tones)
+        if self.languages is not None:
+            embedded = embedded + self.languages(script.languages)[:, None]
+        hidden = embedded.transpose(1, 2) * self.embedding.embedding_dim**0.5
+        if self.context is not None:
+            hidden = hidden + self.context(script.context.transpose(1, 2).float())
         for index, block in enumerate(self.blocks):
             if index == min(SPEAKER_BLOCK, len(self.blocks) - 1):
                 hidden = hidden + self.speaker(speaker)
@@ -78,6 +92,13 @@ class PosteriorEncoder(nn.Module):
         features = to_log_mel(magnitude, self.audio) if self.reads_mel else magnitude.log()
         hidden = self.input((features - LOG_MAGNITUDE_MEAN) / LOG_MAGNITUDE_SPREAD)
         return _gaussian(self.output(self.wavenet(hidden, mask, speaker)), mask)
+
+
+def _zero_table(rows: int, channels: int, none: int | None = None) -> nn.Embedding:
+    """The row `none` stays zero."""
+    table = nn.Embedding(rows, channels, padding_idx=none)
+    nn.init.zeros_(table.weight)
+    return table
 
 
 def _gaussian(statistics: Tensor, mask: Tensor) -> Gaussian:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sifivits.batch import Batch, Excitation, Pitch
+from sifivits.batch import Batch, Excitation, Pitch, Script
 from sifivits.commons import (
     FixedNoise,
     Gaussian,
@@ -30,6 +30,7 @@ from sifivits.modules.monotonic_alignment import NO_AIDS, Aids
 from sifivits.sifigan.envelope import EnvelopeFilter
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.generator import SiFiGAN, Vocoded
+from sifivits.text.symbols import Piece
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,8 @@ class Synthesizer(nn.Module):
     def forward(self, batch: Batch, noise: Noise, aids: Aids = NO_AIDS) -> Reconstruction:
         """Encode and align whole clips, and vocode a segment of each."""
         speaker = self.speakers(batch.speakers)[..., None]
-        symbol_mask = sequence_mask(batch.symbol_lengths, batch.symbols.shape[1])
-        text = self.text_encoder(batch.symbols, symbol_mask, speaker)
+        symbol_mask = sequence_mask(batch.symbol_lengths, batch.script.symbols.shape[1])
+        text = self.text_encoder(batch.script, symbol_mask, speaker)
 
         magnitude = spectrogram(batch.audio, self.config.audio, batch.frame_lengths)
         frames = magnitude.shape[2]
@@ -167,21 +168,21 @@ class Synthesizer(nn.Module):
 
     def say(
         self,
-        pieces: Sequence[Sequence[int]],
+        pieces: Sequence[Piece],
         speaker_id: int,
         noise: Noise,
         *,
         semitones: float = 0.0,
         speed: float = 1.0,
     ) -> Spoken:
-        """Speak the ids of several sentences, one after the other."""
+        """Speak several sentences, one after the other."""
         device = self.speakers.weight.device
         speaker = torch.tensor([speaker_id], device=device)
         utterances = [
             self.speak(
-                torch.tensor([ids], device=device), speaker, noise, semitones=semitones, speed=speed
+                Script.of([piece]).to(device), speaker, noise, semitones=semitones, speed=speed
             )
-            for ids in pieces
+            for piece in pieces
         ]
         return Spoken(
             audio=torch.cat([utterance.audio for utterance in utterances]).cpu(),
@@ -191,7 +192,7 @@ class Synthesizer(nn.Module):
     @torch.no_grad()
     def speak(
         self,
-        symbols: Tensor,
+        script: Script,
         speaker_id: Tensor,
         noise: Noise,
         *,
@@ -199,11 +200,11 @@ class Synthesizer(nn.Module):
         speed: float = 1.0,
         durations: Tensor | None = None,
     ) -> Utterance:
-        """Speak one sentence: `symbols` [1, symbols], `speaker_id` [1].
+        """Speak a script of one sentence as `speaker_id` [1].
 
         `durations` [1, symbols], in frames, take the place of the predicted ones.
         """
-        speaker, text = self.encode(symbols, speaker_id)
+        speaker, text = self.encode(script, speaker_id)
         if durations is None:
             durations = self.time(text, speaker, noise, stretch=1 / speed)
         # The vocoder knows its hiss at one level only, and makes no fricative without it.
@@ -213,11 +214,11 @@ class Synthesizer(nn.Module):
             text, speaker, durations, frames=frames, noise=noise, hiss=hiss, semitones=semitones
         )
 
-    def encode(self, symbols: Tensor, speaker_id: Tensor) -> tuple[Tensor, EncodedText]:
-        """The speaker [1, channels, 1] and the states of one sentence [1, symbols]."""
+    def encode(self, script: Script, speaker_id: Tensor) -> tuple[Tensor, EncodedText]:
+        """The speaker [1, channels, 1] and the states of one sentence."""
         speaker = self.speakers(speaker_id)[..., None]
-        mask = torch.ones_like(symbols[:, None]).float()
-        return speaker, self.text_encoder(symbols, mask, speaker)
+        mask = torch.ones_like(script.symbols[:, None]).float()
+        return speaker, self.text_encoder(script, mask, speaker)
 
     def time(
         self, text: EncodedText, speaker: Tensor, noise: Noise, *, stretch: float | Tensor

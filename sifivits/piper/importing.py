@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from sifivits.batch import Script
 from sifivits.checkpoint_files import checkpoint_path, saved_steps, write_weights
 from sifivits.commons import Noise
 from sifivits.config.schema import Config
@@ -19,9 +20,8 @@ from sifivits.piper.graph import PiperGraph, PiperRuntime, UnsupportedVoiceError
 from sifivits.piper.predictors import Lesson, fit_predictors
 from sifivits.piper.texts import practice_texts
 from sifivits.piper.weights import load_weights
-from sifivits.text.frontends import make_frontend
-from sifivits.text.reading import UnspeakableError, read_in_pieces
-from sifivits.text.symbols import SymbolTable
+from sifivits.text.reading import UnspeakableError, VoiceReader
+from sifivits.text.symbols import Piece, SymbolTable
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import explaining_write_errors
 from sifivits.utils.terminal import progress_bar
@@ -49,7 +49,7 @@ class Twins:
         quiet = Inference(noise_scale=0, noise_w=0)
         audio, durations = self.piper.speak([self.piper_ids[each] for each in ids], speaker, quiet)
         spoken = self.ours.speak(
-            torch.tensor([ids]),
+            Script.of([Piece.plain(ids)]),
             torch.tensor([speaker]),
             Noise(0),
             durations=torch.from_numpy(durations)[None],
@@ -61,7 +61,7 @@ class Twins:
         scales = self.graph.description.inference
         audio, durations = self.piper.speak([self.piper_ids[each] for each in ids], speaker, scales)
         f0 = track_f0(audio, self.config.audio)
-        _, text = self.ours.encode(torch.tensor([ids]), torch.tensor([speaker]))
+        _, text = self.ours.encode(Script.of([Piece.plain(ids)]), torch.tensor([speaker]))
         arrays = (durations, continuous_f0(f0), f0 > 0)
         return Lesson(speaker, text.hidden[0].T, *map(torch.from_numpy, arrays))
 
@@ -108,7 +108,7 @@ def _sentences(texts: Sequence[str], config: Config, symbols: SymbolTable) -> li
     """The ids of as many sentences as there are lessons. A few texts are said several times."""
     text = "\n\n".join(texts or itertools.islice(practice_texts(), LESSONS))
     try:
-        found = read_in_pieces(text, make_frontend(config.data), symbols)
+        found = [piece.ids for piece in VoiceReader.of(config, symbols).pieces(text)]
     except UnspeakableError as error:
         raise UserError(
             "The voice can read none of the sentences. Give --text in its language."

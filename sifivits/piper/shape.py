@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from sifivits.config.keys import nested
 from sifivits.config.schema import Config
-from sifivits.data_utils.filelist import DEFAULT_SPEAKER
+from sifivits.data_utils.lists.rows import DEFAULT_SPEAKER
 from sifivits.piper.files import MARKS
 from sifivits.piper.graph import SPEAKER_TABLE, TEXT_TABLE, PiperGraph, UnsupportedVoiceError
 from sifivits.utils.errors import some_of

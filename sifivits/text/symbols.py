@@ -1,9 +1,29 @@
-"""A voice's symbol table."""
+"""A voice's symbol table, and a sentence as the numbers that the model reads."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sifivits.text.context import States, spread
+from sifivits.text.sounds import Sentence
 
 # Front ends split at white space, so a name with a space in it cannot come from any text.
 BLANK, START, END = "< blank >", "< start >", "< end >"
+
+
+class Piece(NamedTuple):
+    """A model reads those of these that it was built for."""
+
+    ids: list[int]
+    tones: list[int]  # one for each id
+    language: int
+    context: NDArray[np.float16]  # [ids, channels]; there may be no channels
+
+    @classmethod
+    def plain(cls, ids: Sequence[int]) -> "Piece":
+        return cls(list(ids), [0] * len(ids), 0, np.zeros((len(ids), 0), np.float16))
 
 
 class SymbolTable:
@@ -21,7 +41,7 @@ class SymbolTable:
     def __len__(self) -> int:
         return len(self.symbols)
 
-    def __contains__(self, symbol: str) -> bool:
+    def __contains__(self, symbol: object) -> bool:
         return symbol in self._ids
 
     def encode(self, sentence: Sequence[str]) -> list[int]:
@@ -29,6 +49,21 @@ class SymbolTable:
         ids[::2] = [self._ids[symbol] for symbol in (START, *sentence, END)]
         return ids
 
+    def known(self, sentence: Sentence) -> Sentence:
+        """Without the symbols that are not in the table."""
+        sounds = tuple(sound for sound in sentence.sounds if sound.symbol in self)
+        return Sentence(sentence.text, sentence.language, sounds)
 
-def encoded_length(sentence: Sequence[str]) -> int:
+    def piece(self, sentence: Sentence, languages: Sequence[str], states: States | None) -> Piece:
+        """A blank has the tone and the context of the symbol before it."""
+        piece = Piece.plain(self.encode(sentence.symbols))
+        piece.tones[2:-1] = (sound.tone for sound in sentence.sounds for _ in range(2))
+        if len(languages) > 1:
+            piece = piece._replace(language=languages.index(sentence.language))
+        if states is not None:
+            piece = piece._replace(context=spread(states, [s.span for s in sentence.sounds]))
+        return piece
+
+
+def encoded_length(sentence: Sequence[object]) -> int:
     return 2 * len(sentence) + 3

@@ -18,6 +18,7 @@ from sifivits.utils.errors import UserError, some_of
 log = logging.getLogger(__name__)
 
 LATENT_KEYS = ("audio.sample_rate", "audio.hop_length", "model.latent_channels")
+SYMBOLS, LANGUAGES = "text_encoder.embedding.weight", "text_encoder.languages.weight"
 
 
 def loads(config: FinetuneConfig, part: Part) -> bool:
@@ -74,7 +75,7 @@ def _load_generator(
 ) -> None:
     base, synthesizer, config = read_checkpoint(path), state.synthesizer.network, state.config
     _warn_of_other_meanings(base, config)
-    weights = _offered_weights(base, config.finetune, symbols, speakers)
+    weights = _offered_weights(base, config, symbols, speakers)
     fresh = _load_what_fits(synthesizer, weights, "G", path)
     if stuck := [layer for layer in fresh if belongs_to(layer, config.finetune.freeze)]:
         raise UserError(
@@ -88,29 +89,36 @@ def _load_generator(
 
 
 def _offered_weights(
-    base: Checkpoint, config: FinetuneConfig, symbols: Sequence[str], speakers: Sequence[str]
+    base: Checkpoint, run: Config, symbols: Sequence[str], speakers: Sequence[str]
 ) -> dict[str, Tensor]:
+    config, stored = run.finetune, Config.model_validate(base["config"])
     weights = {
         key: weight
         for key, weight in base["model"].items()
         if (config.parts is None or belongs_to(key, config.parts))
         and not (is_imported(base) and belongs_to(key, ["posterior_encoder"]))  # never trained
     }
-    for table, key, names in [
-        ("symbols", "text_encoder.embedding.weight", symbols),
-        ("speakers", "speakers.weight", speakers),
+    old_languages, languages = (each.model.languages or () for each in (stored, run))
+    if LANGUAGES in weights and len(languages) < 2:
+        # With one language there is no table, so its row goes into every symbol's.
+        row = _rows_by_name(weights.pop(LANGUAGES), old=old_languages, new=[run.data.language])
+        weights[SYMBOLS] = weights[SYMBOLS] + row
+    for table, key, old, names in [
+        ("symbols", SYMBOLS, base["symbols"], symbols),
+        ("speakers", "speakers.weight", base["speakers"], speakers),
+        ("languages", LANGUAGES, old_languages, languages),
     ]:
         if key not in weights:
             continue
-        weights[key] = _rows_by_name(weights[key], old=base[table], new=names)
-        if new := [repr(each) for each in names if each not in base[table]]:
+        weights[key] = _rows_by_name(weights[key], old=old, new=names)
+        if new := [repr(each) for each in names if each not in old]:
             if belongs_to(key, config.freeze):
                 raise UserError(
                     f"The corpus has new {table} ({some_of(new)}), which cannot be learnt while "
                     f"finetune.freeze has {key.partition('.')[0]}. Remove it there."
                 )
             log.info("New %s, which start from the base's mean: %s.", table, some_of(new))
-        if gone := [repr(each) for each in base[table] if each not in names]:
+        if gone := [repr(each) for each in old if each not in names]:
             log.info("The base's %s that have no clips are left out: %s.", table, some_of(gone))
     return weights
 
@@ -156,5 +164,5 @@ def _part(key: str) -> str:
 
 def _warn_of_other_meanings(base: Checkpoint, config: Config) -> None:
     for key, change in differences(old=Config.model_validate(base["config"]), new=config).items():
-        if key.startswith(("audio.", "excitation.", "data.frontend")):
+        if key.startswith(("audio.", "excitation.", "data.frontend", "data.context_")):
             log.warning("Unlike the base, so the weights must adapt: %s", change)

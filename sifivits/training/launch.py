@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch.multiprocessing.spawn import ProcessException, start_processes
 
 from sifivits.config.schema import Config
-from sifivits.data_utils.prepare import check_lists
+from sifivits.data_utils.lists.sources import check_sources
 from sifivits.training import loop
 from sifivits.training.plan import Plan, make_plan
 from sifivits.training.world import World, claim_device, count_processes, joined_world
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 def train(config: Config, name: str, notes: Sequence[str] = ()) -> None:
     """Train the run `run.root/name`, from its newest checkpoints if it has any."""
-    check_lists(config)
+    check_sources(config.data)
     folder = Path(config.run.root).absolute() / name
     if "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:
         _train_under_launcher(config, folder, notes)

@@ -73,7 +73,7 @@ def _meter(synthesizer: Synthesizer, clip: Example, index: int) -> Metered:
 
     def say(shift: int) -> PitchCheck:
         noise = _noise(synthesizer, index)
-        wave, f0 = synthesizer.say([clip.symbols.tolist()], clip.speaker, noise, semitones=shift)
+        wave, f0 = synthesizer.say([clip.piece], clip.speaker, noise, semitones=shift)
         return check_pitch(wave.numpy(), f0.numpy(), audio, track_by_yin)
 
     pitch = Pitch(clip.hz, clip.voiced)

@@ -184,7 +184,7 @@ class Loop:
         if metric := self.config.train.keep_best:
             value = figures.get(f"val/{metric}", math.nan)
             if beats(value, self.best):
-                self.best = Best(step, value, metric, fingerprint(self.plan.val.clips))
+                self.best = Best(step, value, metric, fingerprint(self.plan.val.clips, self.config))
         return figures
 
     def save(self) -> None:
@@ -194,6 +194,7 @@ class Loop:
             "config": self.config.model_dump(mode="json"),
             "symbols": list(self.plan.symbols.symbols),
             "speakers": self.plan.speakers,
+            "dictionary": [list(entry) for entry in self.plan.dictionary],
             "corpus": self.plan.fingerprint,
         }
         with self.pace.paused():

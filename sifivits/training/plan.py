@@ -6,24 +6,26 @@ from pathlib import Path
 
 import yaml
 
-from sifivits.checkpoint_files import Checkpoint
+from sifivits.checkpoint_files import Checkpoint, dictionary_of
 from sifivits.config.keys import SHAPING, differences
 from sifivits.config.schema import Config
+from sifivits.data_utils import report
 from sifivits.data_utils.corpus import Clip, Corpus, fingerprint
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.prepare import prepare
-from sifivits.text.frontends import make_frontend
-from sifivits.text.reading import UnspeakableError, read_in_pieces
-from sifivits.text.symbols import SymbolTable
+from sifivits.data_utils.settling import as_before
+from sifivits.text.lexicon import Entry
+from sifivits.text.reading import UnspeakableError, VoiceReader
+from sifivits.text.symbols import Piece, SymbolTable
 from sifivits.training import bases, checkpoints, finetune
 from sifivits.training.best import Best, still_comparable
 from sifivits.utils.errors import UserError, some_of
-from sifivits.utils.files import atomic_write
+from sifivits.utils.files import atomic_write, write_json
 
 log = logging.getLogger(__name__)
 
 # Settings that decide the shape or meaning of what is saved, so that a run cannot change them.
-FIXED = (*SHAPING, "optimizer.gentle_parts")
+FIXED = (*SHAPING, "optimizer.gentle_parts", "data.context_layer", "data.context_revision")
 FIXED_EXCEPT = (".dropout", ".follows_shift", "model.temperature", "model.pitch_smoothing")
 
 
@@ -35,8 +37,9 @@ class Plan:
     val: ClipDataset
     symbols: SymbolTable
     speakers: list[str]
+    dictionary: list[Entry]
     fingerprint: str  # of the training clips
-    test_sentences: list[list[list[int]]]  # the ids of each one's pieces
+    test_sentences: list[list[Piece]]
     best: Best | None
     resume_step: int | None
     base_files: dict[str, Path]  # by network, for a new run that fine-tunes
@@ -47,12 +50,10 @@ def make_plan(config: Config, folder: Path) -> Plan:
     # Checkpoints come first: a fault in them should not wait for a long preparation.
     saved = checkpoints.newest_whole_set(folder)
     base_files, base_symbols, lacks_posterior = {}, [], False
+    dictionary = []
     if saved is not None:
-        language = ("data.language",) if config.data.frontend == "espeak" else ()
-        both = (Config.model_validate(saved["config"]), config)
-        switchable = any(each.optimizer.muon_learning_rate is None for each in both)
-        optimizer = ("optimizer.muon_learning_rate",) if switchable else ()
-        _refuse_fixed_changes(saved, config, folder, FIXED + language + optimizer)
+        config, dictionary = as_before(config, _stored_config(saved)), dictionary_of(saved)
+        _refuse_fixed_changes(saved, config, folder, _fixed_keys(_stored_config(saved), config))
     elif config.finetune.base is not None:
         base_path, base = bases.read_base(config.finetune.base, folder)
         finetune.check_base(base, config)
@@ -60,11 +61,17 @@ def make_plan(config: Config, folder: Path) -> Plan:
         lacks_posterior = finetune.needs_posterior(base, config.finetune)
         if finetune.loads(config.finetune, "text_encoder"):
             base_symbols = base["symbols"]
+            if _stored_config(base).data.frontend == config.data.frontend:
+                dictionary = dictionary_of(base)
 
-    corpus = prepare(config)
+    corpus = prepare(config, dictionary)
     config = corpus.config
+    write_json(folder / report.FOLDER / report.FILE, report.as_json(corpus))
+    trained_on = fingerprint(corpus.train, config)
+    # A run that has trained on just these clips has settled for them.
+    if corpus.heavy_losses and not (saved and saved["corpus"] == trained_on):
+        raise UserError("\n".join(corpus.heavy_losses))
     _check_frame_budget(corpus)
-    trained_on = fingerprint(corpus.train)
     if saved is None:
         # The base's symbols stay, so that a small corpus does not cost the voice its rare sounds.
         symbols = SymbolTable.covering([base_symbols, corpus.symbols.symbols])
@@ -75,7 +82,7 @@ def make_plan(config: Config, folder: Path) -> Plan:
         checkpoints.set_aside_newer(folder, saved["step"])
 
     val = [_speakable(clip, symbols) for clip in corpus.val]
-    test_sentences = [_read_test(text, config, symbols) for text in config.train.test_sentences]
+    test_sentences = _read_tests(corpus, symbols)
     best = Best(**saved["best"]) if saved and saved["best"] else None
 
     with atomic_write(folder / "config.yaml") as file:
@@ -84,13 +91,14 @@ def make_plan(config: Config, folder: Path) -> Plan:
     return Plan(
         config=config,
         folder=folder,
-        train=ClipDataset(corpus.train, symbols, speakers),
-        val=ClipDataset(val, symbols, speakers),
+        train=ClipDataset(corpus.train, symbols, speakers, config),
+        val=ClipDataset(val, symbols, speakers, config),
         symbols=symbols,
         speakers=speakers,
+        dictionary=corpus.dictionary,
         fingerprint=trained_on,
         test_sentences=test_sentences,
-        best=still_comparable(best, config.train.keep_best, fingerprint(val)),
+        best=still_comparable(best, config.train.keep_best, fingerprint(val, config)),
         resume_step=None if saved is None else saved["step"],
         base_files=base_files,
         base_lacks_posterior=lacks_posterior,
@@ -102,14 +110,20 @@ def _speakable(clip: Clip, symbols: SymbolTable) -> Clip:
     if unknown := sorted({symbol for symbol in clip.symbols if symbol not in symbols}):
         listed = some_of(map(repr, unknown))
         log.warning("%s is validated without %s, which no training clip has.", clip.row, listed)
-    return replace(clip, symbols=tuple(symbol for symbol in clip.symbols if symbol in symbols))
+    return replace(clip, sentence=symbols.known(clip.sentence))
 
 
-def _read_test(text: str, config: Config, symbols: SymbolTable) -> list[list[int]]:
-    try:
-        return read_in_pieces(text, make_frontend(config.data), symbols)
-    except UnspeakableError as error:
-        raise UserError(f"train.test_sentences: {text!r}: {error}") from error
+def _read_tests(corpus: Corpus, symbols: SymbolTable) -> list[list[Piece]]:
+    texts = corpus.config.train.test_sentences
+    if not texts:
+        return []
+    reader, read = VoiceReader.of(corpus.config, symbols, corpus.dictionary), []
+    for text in texts:
+        try:
+            read.append(reader.pieces(text))
+        except UnspeakableError as error:
+            raise UserError(f"train.test_sentences: {text!r}: {error}") from error
+    return read
 
 
 def _check_frame_budget(corpus: Corpus) -> None:
@@ -122,8 +136,24 @@ def _check_frame_budget(corpus: Corpus) -> None:
         )
 
 
+def _stored_config(saved: Checkpoint) -> Config:
+    stored = Config.model_validate(saved["config"])
+    return as_before(stored, stored)
+
+
 def _changes(saved: Checkpoint, config: Config) -> dict[str, str]:
-    return differences(old=Config.model_validate(saved["config"]), new=config)
+    return differences(old=_stored_config(saved), new=config)
+
+
+def _fixed_keys(stored: Config, config: Config) -> tuple[str, ...]:
+    """With those that may change in value, but not come or go."""
+    both = (stored, config)
+    fixed_if = {
+        "data.language": config.data.frontend in ("espeak", "japanese"),
+        "data.context_model": any(each.data.context_model is None for each in both),
+        "optimizer.muon_learning_rate": any(not c.optimizer.muon_learning_rate for c in both),
+    }
+    return (*FIXED, *(key for key, fixed in fixed_if.items() if fixed))
 
 
 def _refuse_fixed_changes(
@@ -157,5 +187,7 @@ def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path, trained_on: s
         )
     for change in _changes(saved, corpus.config).values():
         log.info("Changed since the checkpoint: %s", change)
+    if dictionary_of(saved) != corpus.dictionary:
+        log.info("Changed since the checkpoint: the dictionary.")
     if saved["corpus"] != trained_on:
         log.warning("The training clips have changed since the checkpoint.")

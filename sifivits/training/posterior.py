@@ -13,12 +13,14 @@ import torch
 from torch import Tensor, nn
 
 from sifivits import losses
+from sifivits.batch import Script
 from sifivits.checkpoint_files import Checkpoint, read_checkpoint, write_weights
 from sifivits.commons import Noise, gather_time
 from sifivits.config.schema import OptimizerConfig
 from sifivits.inference.loading import load_trained
 from sifivits.mel_processing import spectrogram, to_log_mel
 from sifivits.models.synthesizer import Synthesizer
+from sifivits.text.symbols import Piece
 from sifivits.training.bases import WORK_FOLDER
 from sifivits.training.muon import MuonWithAdamW
 from sifivits.training.plan import Plan
@@ -124,9 +126,9 @@ def _make_speech(
             if should_stop():
                 return None
             clip = plan.train.clips[order[len(made) % len(order)]]
-            ids = symbols.encode([symbol for symbol in clip.symbols if symbol in symbols])
+            piece = Piece.plain(symbols.encode(symbols.known(clip.sentence).symbols))
             speaker = torch.randint(len(speakers), [1], device=device)
-            spoken = base.speak(torch.tensor([ids], device=device), speaker, Noise())
+            spoken = base.speak(Script.of([piece]).to(device), speaker, Noise())
             made.append(Speech(spoken.audio, spoken.latent))
             frames += spoken.latent.shape[1]
             bar.update(task, completed=frames)

@@ -12,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from sifivits.audio_files import write_audio
 from sifivits.config.schema import AudioConfig
+from sifivits.text.sounds import tidy
 from sifivits.training.plots import PLOTS
 from sifivits.training.validation import Sample
 from sifivits.utils.files import atomic_write, explaining_write_errors
@@ -56,7 +57,8 @@ class Records:
         write_audio(path, wave.numpy(), self.audio.sample_rate)
 
     def _add_sample(self, step: int, index: int, sample: Sample, folder: Path) -> None:
-        self.board.add_text(f"text/{index}", sample.text, step)
+        # Indented as code, since TensorBoard renders Markdown and HTML.
+        self.board.add_text(f"text/{index}", f"    {tidy(sample.text)}", step)
         for name, wave in sample.waves.items():
             self._add_audio(step, f"audio_{index}/{name}", wave, folder / f"{index}_{name}.wav")
         for name, plot in PLOTS.items():

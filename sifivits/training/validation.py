@@ -78,7 +78,7 @@ def _measure(batch: Batch, output: Reconstruction, config: Config) -> dict[str, 
 def _sample(
     text: str, synthesizer: Synthesizer, batch: Batch, output: Reconstruction, noise: Noise
 ) -> Sample:
-    spoken = synthesizer.speak(batch.symbols, batch.speakers, noise.scaled(SPEAKING_NOISE))
+    spoken = synthesizer.speak(batch.script, batch.speakers, noise.scaled(SPEAKING_NOISE))
     return Sample(
         text=text,
         waves={

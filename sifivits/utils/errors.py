@@ -14,6 +14,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {closest[0]}?" if closest else ""
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def some_of(items: Iterable[str], limit: int = 10) -> str:
     """The first few items, and how many more there are."""
     listed = list(items)

@@ -6,12 +6,19 @@ from typing import Literal
 
 from sifivits.utils.errors import UserError
 
-Extra = Literal["eval", "onnx"]
+Extra = Literal["bert", "espeak", "eval", "ja", "onnx", "swiftf0"]
 
-PURPOSES = {"eval": "Measuring a voice", "onnx": "Working with Piper's voices or ONNX"}
-PACKAGES = {
-    "eval": "jiwer onnxruntime pesq praat-parselmouth requests speechmos transformers",
-    "onnx": "huggingface-hub onnx onnxruntime onnxscript",
+# What each is for, and its packages.
+EXTRAS: dict[Extra, tuple[str, str]] = {
+    "bert": ("data.context_model", "transformers"),
+    "espeak": ("The espeak front end", "piper-tts"),
+    "eval": (
+        "Measuring a voice",
+        "jiwer onnxruntime pesq praat-parselmouth requests speechmos transformers",
+    ),
+    "ja": ("The Japanese front end", "pyopenjtalk-plus onnxruntime"),
+    "onnx": ("Working with Piper's voices or ONNX", "huggingface-hub onnx onnxruntime onnxscript"),
+    "swiftf0": ("The swiftf0 tracker", "swift-f0"),
 }
 
 
@@ -19,7 +26,7 @@ def from_extra(module: str, extra: Extra) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        purpose, packages = EXTRAS[extra]
         raise UserError(
-            f"{error}. {PURPOSES[extra]} needs the `{extra}` extra. "
-            f"Install it: pip install {PACKAGES[extra]}"
+            f"{error}. {purpose} needs the `{extra}` extra. Install it: pip install {packages}"
         ) from error

@@ -1,6 +1,5 @@
-"""Reading text in a known encoding, and writing files whole or not at all."""
+"""Reading files, and writing them whole or not at all."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -10,26 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from sifivits.utils.encodings import decode_text
 from sifivits.utils.errors import UserError
-
-# UTF-32 comes first because its little-endian mark begins with that of UTF-16.
-MARKED_ENCODINGS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
-
-
-def decode_text(content: bytes, place: str) -> str:
-    """Decode UTF-8, or what a byte-order mark names. Every line ending becomes a line feed."""
-    marked = (name for name, marks in MARKED_ENCODINGS.items() if content.startswith(marks))
-    try:
-        text = content.decode(next(marked, "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{place}:{line}: this is not UTF-8 text. Save it as UTF-8.") from error
-    if "\0" in text:
-        raise UserError(f"{place}: this is not UTF-8 text (it has NUL bytes). Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path) -> str:
@@ -73,7 +54,14 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def encode_json(content: object) -> bytes:
-    return json.dumps(content, indent=2, ensure_ascii=False).encode() + b"\n"
+    return (
+        json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+    )
+
+
+def write_json(path: Path, content: object) -> None:
+    with atomic_write(path) as file:
+        file.write(encode_json(content))
 
 
 def short_hash(path: Path) -> str:

@@ -1,0 +1,104 @@
+"""The cache: analysed recordings, and the language model's states of each text."""
+
+import hashlib
+import logging
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import platformdirs
+
+from sifivits.config.schema import Config, DataConfig
+from sifivits.data_utils.recording import (
+    Facts,
+    Recording,
+    UnusableAudioError,
+    analyse,
+    check_length,
+    open_audio,
+)
+from sifivits.text.context import States
+from sifivits.utils.files import atomic_write
+
+log = logging.getLogger(__name__)
+
+# Entries' names go into a run's fingerprint. Raise this only if their audio or F0 would change.
+CACHE_VERSION = 1
+OPTIONAL_SETTINGS = {"f0_tracker", "trim_silence", "silence_db", "loudness"}
+FULL_SCALE = 32767
+LARGE_FILE = 2**25  # bytes, from which the header is read before all is hashed
+DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, NotImplementedError)
+
+Content = TypeVar("Content")
+
+
+def cache_folder(data: DataConfig) -> Path:
+    return Path(data.cache_dir or platformdirs.user_cache_dir("sifivits"))
+
+
+def cached_recording(path: Path, config: Config) -> tuple[Path, str, Recording]:
+    """Its entry, which is made if it is absent or unreadable, and a hash of the file."""
+    try:
+        if path.stat().st_size > LARGE_FILE:
+            open_audio(path, config).close()
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+    except OSError as error:
+        raise UnusableAudioError(f"cannot be read ({error.strerror})") from error
+    content = digest.hexdigest()[:16]
+    digest.update(_recording_settings(config).encode())
+    entry = _entry(config.data, "recordings", digest.hexdigest())
+    if recording := read_if_whole(entry, read_entry, path):
+        for seconds in (recording.facts.file_seconds, recording.facts.seconds):
+            check_length(seconds, config)
+        return entry, content, recording
+    recording = analyse(path, config)
+    # 16 bits halve the cache, and their noise lies below the spectrogram's floor.
+    samples = np.round(recording.wave * FULL_SCALE).astype(np.int16)
+    with atomic_write(entry) as file:
+        np.savez(file, wave=samples, f0=recording.f0, facts=np.array(recording.facts))
+    return entry, content, recording
+
+
+def read_entry(entry: Path) -> Recording:
+    with entry.open("rb") as file, np.load(file) as stored:
+        wave = stored["wave"].astype(np.float32) / FULL_SCALE
+        return Recording(wave, stored["f0"], Facts(*stored["facts"].tolist()))
+
+
+def states_entry(text: str, data: DataConfig) -> Path:
+    key = (CACHE_VERSION, data.context_revision, data.context_layer, text)
+    return _entry(data, "context", hashlib.sha256(repr(key).encode()).hexdigest())
+
+
+def write_states(entry: Path, states: States) -> None:
+    with atomic_write(entry) as file:
+        np.savez(file, vectors=states.vectors, spans=states.spans)
+
+
+def read_states(entry: Path) -> States:
+    with entry.open("rb") as file, np.load(file) as stored:
+        return States(stored["vectors"], stored["spans"])
+
+
+def read_if_whole(entry: Path, read: Callable[[Path], Content], owner: object) -> Content | None:
+    if not entry.exists():
+        return None
+    try:
+        return read(entry)
+    except DAMAGE as error:
+        log.warning("%s: its cache entry is damaged (%s), and is rebuilt.", owner, error)
+        return None
+
+
+def _recording_settings(config: Config) -> str:
+    audio = config.audio
+    optional = config.data.model_dump(include=OPTIONAL_SETTINGS, exclude_defaults=True)
+    settings = (CACHE_VERSION, audio.sample_rate, audio.hop_length, audio.f0_min, audio.f0_max)
+    return repr((*settings, *sorted(optional.items())))
+
+
+def _entry(data: DataConfig, kind: str, key: str) -> Path:
+    return cache_folder(data) / kind / key[:2] / f"{key[:32]}.npz"

@@ -1,0 +1,58 @@
+"""A recording's silences, loudness and bandwidth."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Wave = NDArray[np.float32]
+
+BLOCK_SECONDS = 0.02
+KEPT_SILENCE = 0.1  # seconds at each end, for soft onsets and releases
+LOUDNESS_BLOCK = 0.4  # seconds, by ITU-R BS.1770
+BAND_FFT = 512
+
+
+class Silences(NamedTuple):
+    sounding: float  # seconds in all
+    longest: float  # seconds, at an end or between
+
+
+def sounding_blocks(wave: Wave, rate: int, silence_db: float) -> NDArray[np.bool_]:
+    size = round(BLOCK_SECONDS * rate)
+    power = np.pad(wave, (0, -len(wave) % size), mode="edge").reshape(-1, size).var(axis=1)
+    return power >= power.max() * 10 ** (-silence_db / 10)
+
+
+def silences(wave: Wave, rate: int, silence_db: float) -> Silences:
+    sounding = sounding_blocks(wave, rate, silence_db)
+    gaps = np.diff([-1, *np.flatnonzero(sounding), len(sounding)]) - 1
+    return Silences(int(sounding.sum()) * BLOCK_SECONDS, int(gaps.max()) * BLOCK_SECONDS)
+
+
+def trimmed(wave: Wave, rate: int, silence_db: float) -> Wave:
+    first, last = np.flatnonzero(sounding_blocks(wave, rate, silence_db))[[0, -1]]
+    size, margin = round(BLOCK_SECONDS * rate), round(KEPT_SILENCE * rate)
+    return wave[max(0, first * size - margin) : (last + 1) * size + margin]
+
+
+def loudness_gain(wave: Wave, rate: int, target: float) -> float:
+    """The factor that brings it to `target` LUFS."""
+    import pyloudnorm  # only here, as it takes a second to import scipy.signal
+
+    # At full scale, so that the meter's gate drops no quiet clip, and repeated to fill a block.
+    peak = float(np.abs(wave).max())
+    enough = np.resize(wave / peak, max(len(wave), round(2 * LOUDNESS_BLOCK * rate)))
+    loudness = pyloudnorm.Meter(rate).integrated_loudness(enough.astype(np.float64))
+    return float(10 ** ((target - max(loudness, -70)) / 20)) / peak
+
+
+def bandwidth(wave: Wave, rate: int) -> float:
+    """The frequency of a cliff in the mean spectrum, as resampling and lossy codecs leave."""
+    blocks = np.pad(wave, (0, -len(wave) % BAND_FFT)).reshape(-1, BAND_FFT)
+    power = np.square(np.abs(np.fft.rfft(blocks * np.blackman(BAND_FFT)))).mean(axis=0)
+    level = 10 * np.log10(power / power.max() + 1e-20)
+    above = np.maximum.accumulate(level[::-1])[::-1]  # the loudest from each bin up
+    reach = max(1, round(1000 * BAND_FFT / rate))
+    cliffs = np.flatnonzero((above[:-reach] - above[reach:] > 20) & (above[reach:] < -60)) + reach
+    return float(cliffs[0] * rate / BAND_FFT) if len(cliffs) else rate / 2

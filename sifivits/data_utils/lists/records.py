@@ -1,0 +1,77 @@
+"""Lists whose lines are not delimited columns: JSON Lines, and JSUT's `name:text`."""
+
+import itertools
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from sifivits.data_utils.lists.columns import named_columns, warn_of_unused
+from sifivits.data_utils.lists.locating import names_audio
+from sifivits.data_utils.lists.rows import Listing
+from sifivits.data_utils.lists.tables import TOP_LINES, note_title
+from sifivits.utils.errors import UserError
+
+# Not at a drive's colon, as in `C:\`.
+NAMED_TEXT = re.compile(r"(?P<path>(?:[A-Za-z]:[\\/])?+[^:|,;\t]+):(?![\\/])(?P<text>.*)")
+_READING = re.compile(r"[^\w,]*[ァ-ヶー](?:[ァ-ヶー]|[^\w,])*")
+
+
+def read_json_lines(lines: dict[int, str], path: Path) -> Listing:
+    records = {number: _record(line) for number, line in lines.items()}
+    keys = list(dict.fromkeys(key for record in records.values() for key in record or ()))
+    if (columns := named_columns(keys)) is None:
+        raise UserError(
+            f"{path}: no line is a JSON object with a path and a text. "
+            'Write each as {"path": "a.wav", "text": "Hello."}.'
+        )
+    warn_of_unused(keys, columns, str(path))
+    listing = Listing("JSON Lines", "speaker" in columns)
+    column_of = dict(zip(keys, columns, strict=True))
+    for number, record in records.items():
+        cells = {column_of[key]: _cell(value) for key, value in (record or {}).items()}
+        fault = ""
+        if record is None:
+            cells, fault = {"path": lines[number][:40]}, "is not a JSON object; mend the line"
+        elif any(record.get(key) for key in ("offset", "start", "start_time")):
+            fault = "is a part of a longer file; cut it into a file of its own"
+        listing.add(path, number, cells, fault)
+    return listing
+
+
+def read_named_texts(lines: dict[int, str], path: Path) -> Listing:
+    matches = {number: NAMED_TEXT.fullmatch(line) for number, line in lines.items()}
+    for number in list(itertools.islice(matches, min(TOP_LINES, len(matches) - 1))):
+        if matches[number] or names_audio(lines[number], path):
+            break
+        note_title(path, number, lines[number])
+        del matches[number]
+    texts = [match["text"] for match in matches.values() if match]
+    with_readings = 2 * sum(bool(_part_reading(text)[1]) for text in texts) > len(texts)
+    listing = Listing("name:text,reading" if with_readings else "name:text", has_speakers=False)
+    for number, match in matches.items():
+        name, text = match.groups() if match else (lines[number], "")
+        text, reading = _part_reading(text) if with_readings else (text, "")
+        listing.add(path, number, {"path": name.strip(), "text": text.strip(), "reading": reading})
+    return listing
+
+
+def _part_reading(line: str) -> tuple[str, str]:
+    text, comma, reading = line.rpartition(",")
+    return (text, reading.strip()) if comma and _READING.fullmatch(reading) else (line, "")
+
+
+def _record(line: str) -> dict[str, Any] | None:
+    try:
+        record = json.loads(line.rstrip().removesuffix(","))
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None
+
+
+def _cell(value: Any) -> str:
+    """Hugging Face writes audio as `{"path": ...}`."""
+    value = value.get("path") if isinstance(value, dict) else value
+    # Half of a surrogate pair is valid JSON, but no text.
+    text = str(value).strip() if type(value) in (str, int, float) else ""
+    return text.encode(errors="replace").decode()

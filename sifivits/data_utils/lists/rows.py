@@ -1,0 +1,77 @@
+"""A row of a corpus, and the account of one that cannot be used."""
+
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+DEFAULT_SPEAKER = "default"
+# Half a minute of speech is about 500 characters, and 20,000 with word times in JSON.
+LONGEST_TEXT, LONGEST_LINE = 5_000, 100_000
+SHOWN = 300  # characters of a path, in messages
+
+
+class Phones(NamedTuple):
+    """The three columns that Bert-VITS2's cleaning adds, as written."""
+
+    phones: str
+    tones: str
+    word2ph: str
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    filelist: Path
+    line: int
+    path: str  # as the list writes it
+    speaker: str
+    text: str
+    language: str | None = None
+    reading: str | None = None  # in kana, as the ITA corpus gives it
+    phones: Phones | None = None
+
+    def __str__(self) -> str:
+        return f"{self.filelist}:{self.line}: {self.path[:SHOWN]}"
+
+    def as_json(self) -> dict[str, str | int]:
+        return {"list": str(self.filelist), "line": self.line, "path": self.path[:SHOWN]}
+
+
+class Skipped(NamedTuple):
+    row: Row
+    reason: str  # reads on from the path: "is silent"
+
+    def as_json(self) -> dict[str, str | int]:
+        return self.row.as_json() | {"reason": self.reason}
+
+
+@dataclass
+class Listing:
+    form: str  # as it is printed: "path|text"
+    has_speakers: bool
+    rows: list[Row] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+
+    def add(self, place: Path, line: int, cells: Mapping[str, str], fault: str = "") -> None:
+        """Keep a row, given by its columns' names, or skip it."""
+        speaker = cells.get("speaker", "" if self.has_speakers else DEFAULT_SPEAKER)
+        phones = Phones(*(cells.get(column, "") for column in Phones._fields))
+        row = Row(
+            place,
+            line,
+            cells.get("path", ""),
+            unicodedata.normalize("NFC", speaker),
+            cells.get("text") or cells.get("raw", ""),
+            cells.get("language") or None,
+            cells.get("reading") or None,
+            phones if any(phones) else None,
+        )
+        if not fault and not (row.text and row.speaker and row.path):
+            fault = f"is not a whole `{self.form}` row"
+        if not fault and len(row.text) > LONGEST_TEXT:
+            fault = f"has a text of {len(row.text):,} characters; the limit is {LONGEST_TEXT:,}"
+        if fault:
+            self.skipped.append(Skipped(row, fault))
+        else:
+            self.rows.append(row)

@@ -1,0 +1,96 @@
+"""What preparation found: as messages, as a table of speakers, and as JSON."""
+
+import logging
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from sifivits.data_utils.corpus import Clip, Corpus
+from sifivits.data_utils.lists.rows import Skipped
+from sifivits.utils.errors import counted
+
+log = logging.getLogger(__name__)
+
+FOLDER, FILE = "corpus", "report.json"  # in a run's folder
+SHOWN_OF_A_KIND = 5
+
+
+def log_skipped(skipped: Sequence[Skipped]) -> None:
+    for row, reason in skipped:
+        log.warning("%s %s. Skipped.", row, reason)
+
+
+def log_findings(corpus: Corpus) -> None:
+    by_kind = defaultdict(list)
+    for doubt in corpus.doubts:
+        by_kind[doubt.kind].append(doubt)
+    for kind, doubts in by_kind.items():
+        for doubt in doubts[:SHOWN_OF_A_KIND]:
+            log.warning("%s %s.", doubt.row, doubt.reason)
+        if more := doubts[SHOWN_OF_A_KIND:]:
+            log.warning("The report has %s more of the kind `%s`.", f"{len(more):,}", kind)
+
+    def amount(clips: list[Clip]) -> str:
+        return (
+            f"{counted(len(clips), 'clip')} ({sum(clip.seconds for clip in clips) / 60:,.1f} min)"
+        )
+
+    config = corpus.config
+    languages = config.model.languages or ()
+    reading = [config.data.frontend, *["with tones"] * bool(config.model.tones)]
+    reading += [f"in {' and '.join(languages)}"] * (len(languages) > 1)
+    log.info(
+        "Corpus: %s to train on, %s to validate, %s skipped. Speakers: %d. Symbols: %d (%s).",
+        *(amount(corpus.train), amount(corpus.val), f"{len(corpus.skipped):,}"),
+        *(len(corpus.speakers), len(corpus.symbols), ", ".join(reading)),
+    )
+
+
+def clips_by_speaker(corpus: Corpus) -> dict[str, list[Clip]]:
+    groups: dict[str, list[Clip]] = {speaker: [] for speaker in corpus.speakers}
+    for clip in corpus.clips:
+        groups[clip.row.speaker].append(clip)
+    return groups
+
+
+def speaker_figures(corpus: Corpus) -> dict[str, dict[str, Any]]:
+    return {
+        speaker: {
+            "clips": len(clips),
+            "hours": sum(clip.seconds for clip in clips) / 3600,
+            "median_f0": _median([clip.pitch[1] for clip in clips if clip.pitch]),
+            "f0_limits": list(corpus.f0_limits[speaker]),
+            "languages": sorted({clip.sentence.language for clip in clips}),
+        }
+        for speaker, clips in clips_by_speaker(corpus).items()
+    }
+
+
+def speaker_table(corpus: Corpus) -> list[list[str]]:
+    rows = [["Speaker", "Clips", "Hours", "Median F0", "F0 limits"]]
+    for speaker, own in speaker_figures(corpus).items():
+        median = f"{own['median_f0']:.0f} Hz" if own["median_f0"] else "none"
+        limits = "{:g} to {:g}".format(*own["f0_limits"])
+        rows.append([speaker, f"{own['clips']:,}", f"{own['hours']:.3f}", median, limits])
+    return rows
+
+
+def as_json(corpus: Corpus | None, skipped: Sequence[Skipped] = ()) -> dict[str, Any]:
+    """What `sifivits prepare --json` writes. With no corpus, it holds only what was skipped."""
+    clips = corpus.clips if corpus else []
+    return {
+        "kept": len(clips),
+        "seconds": sum(clip.seconds for clip in clips),
+        "speakers": corpus.speakers if corpus else [],
+        "per_speaker": speaker_figures(corpus) if corpus else {},
+        "skipped": [skip.as_json() for skip in (corpus.skipped if corpus else skipped)],
+        "warnings": [
+            {"kind": kind, **row.as_json(), "reason": reason}
+            for kind, row, reason in (corpus.doubts if corpus else [])
+        ],
+    }
+
+
+def _median(values: list[float]) -> float | None:
+    return statistics.median(values) if values else None

@@ -1,0 +1,72 @@
+"""The file of a user's pronunciation dictionary: `word|phonemes`, and optionally `|language`."""
+
+import contextlib
+import csv
+import logging
+import re
+from pathlib import Path
+
+from sifivits.config.schema import DataConfig
+from sifivits.text.languages import CODE, language_of
+from sifivits.text.lexicon import Entry, key_of
+from sifivits.text.reader import Reader
+from sifivits.text.sounds import tidy
+from sifivits.utils.errors import UserError, some_of
+from sifivits.utils.files import read_text
+
+log = logging.getLogger(__name__)
+
+HEADINGS = {"phonemes", "pronunciation", "ipa", "reading", "読み"}
+
+
+def read_dictionary(path: Path, data: DataConfig) -> list[Entry]:
+    """Every bad line is named at once."""
+    reader, problems = Reader(data), []
+    entries: dict[tuple[str, str], Entry] = {}
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        cells = _cells(line.strip())
+        comment = line.lstrip().startswith(("#", ";;;"))
+        if not cells or comment or (not entries and HEADINGS & {c.lower() for c in cells[1:]}):
+            continue
+        try:
+            entry = _entry(cells, data.language)
+            reader.frontend(entry.language).spell(entry.phonemes)
+            first = entries.setdefault((key_of(entry.word), entry.language), entry)
+            if first.phonemes != entry.phonemes:
+                raise UserError(f"{entry.word} is already given as {first.phonemes}; keep one")
+        except UserError as error:
+            problems.append(f"\n{path}:{number}: {str(error).rstrip('.')}.")
+    if problems:
+        raise UserError(some_of(problems, limit=20).replace(", \n", "\n").lstrip())
+    if not entries:
+        log.warning("%s has no entries.", path)
+    return list(entries.values())
+
+
+def extended(entries: list[Entry], path: Path | None, data: DataConfig) -> list[Entry]:
+    """With those of a file, which win."""
+    added = read_dictionary(path, data) if path else []
+    return list({(key_of(each.word), each.language): each for each in entries + added}.values())
+
+
+def _cells(line: str) -> list[str]:
+    """Parted by a pipe or a tab, or else by a comma or semicolon, or else by the first space."""
+    found = re.search(r"[|\t]", line) or re.search(r"[,;]", line) or re.search(r"\s", line)
+    if not found or found[0] not in "|\t,;":
+        return line.split(maxsplit=1)
+    cells = line.split(found[0])
+    with contextlib.suppress(csv.Error):  # not a spreadsheet's quoting
+        cells = next(csv.reader([line], delimiter=found[0], strict=True, skipinitialspace=True))
+    while cells and not cells[-1].strip():
+        cells.pop()
+    return [tidy(cell) for cell in cells]
+
+
+def _entry(cells: list[str], own_language: str) -> Entry:
+    word, phonemes, *rest = [*cells, ""] if len(cells) == 1 else cells
+    # IPA often comes between slashes or brackets.
+    if wrapped := re.fullmatch(r"\[\[(.*)\]\]|/(.*)/", phonemes):
+        phonemes = wrapped[1] or wrapped[2] or ""
+    if not word or not phonemes.strip() or len(rest) > 1 or (rest and not CODE.fullmatch(rest[0])):
+        raise UserError("this is not `word|phonemes` or `word|phonemes|language`")
+    return Entry(word, tidy(phonemes), language_of(rest[0] if rest else None, own_language))

@@ -1,0 +1,41 @@
+"""Finding the words of a pronunciation dictionary in a text."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from sifivits.text.sounds import Span
+
+
+class Entry(NamedTuple):
+    word: str
+    phonemes: str
+    language: str
+
+
+class Lexicon:
+    """The entries of one language. A word in lower case matches any case."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._phonemes = {key_of(entry.word): entry.phonemes for entry in entries}
+        self._longest = 2 * max(map(len, self._phonemes), default=0)  # as NFD may write it
+
+    def __bool__(self) -> bool:
+        return bool(self._phonemes)
+
+    def find(self, text: str, words: Sequence[Span]) -> Iterator[tuple[Span, str]]:
+        """From left to right, the longest entry that covers whole words."""
+        done = 0
+        for first, (start, _) in enumerate(words):
+            if start < done:
+                continue
+            for _, end in reversed(words[first : first + self._longest]):
+                key = key_of(text[start:end])
+                if phonemes := self._phonemes.get(key) or self._phonemes.get(key.lower()):
+                    yield (start, end), phonemes
+                    done = end
+                    break
+
+
+def key_of(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).replace("’", "'")

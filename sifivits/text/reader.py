@@ -1,0 +1,99 @@
+"""Text to sounds, in any of a voice's languages and with the user's own pronunciations."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from sifivits.config.schema import DataConfig
+from sifivits.text.espeak import Espeak
+from sifivits.text.frontends import CodePoints, Spaced, characters, ipa_symbols
+from sifivits.text.japanese import PHRASE_BREAK, Japanese
+from sifivits.text.languages import is_japanese
+from sifivits.text.lexicon import Entry, Lexicon
+from sifivits.text.sentences import INLINE
+from sifivits.text.sounds import Frontend, Sentence, Sound, Span, Spelling, UnreadableError, tidy
+
+log = logging.getLogger(__name__)
+
+
+class Reader:
+    def __init__(self, data: DataConfig, dictionary: Iterable[Entry] = ()) -> None:
+        self.data, self.dictionary = data, list(dictionary)
+        by_language = defaultdict(list)
+        for entry in self.dictionary:
+            by_language[entry.language].append(entry)
+        self._lexicons = {language: Lexicon(each) for language, each in by_language.items()}
+        self._frontends: dict[str, Frontend] = {}
+        try:
+            self.frontend(data.language)  # a missing extra or voice shows at once
+        except UnreadableError as error:
+            raise UnreadableError(f"data.language: {error}.") from error
+
+    def frontend(self, language: str) -> Frontend:
+        if language not in self._frontends:
+            self._frontends[language] = _make_frontend(self.data, language)
+        return self._frontends[language]
+
+    def read(self, text: str, language: str | None = None) -> Sentence:
+        text, language = tidy(text), language or self.data.language
+        frontend = self.frontend(language)
+        spellings = {
+            span: frontend.spell(phonemes) for span, phonemes in self._given(text, language)
+        }
+        sounds = _read_around(text, spellings, frontend) if spellings else frontend.read(text)
+        return Sentence(text, language, tuple(sounds))
+
+    def _given(self, text: str, language: str) -> Iterator[tuple[Span, str]]:
+        """The spans that have a pronunciation of the user's, from left to right."""
+        lexicon, start = self._lexicons.get(language), 0
+        for inline in [*INLINE.finditer(text), None]:
+            plain = text[start : inline.start() if inline else None]
+            if "[[" in plain:
+                log.warning("%r has [[ without phonemes and ]], so it is read as text.", text[:80])
+            if lexicon and plain:
+                words = self.frontend(language).words(plain)
+                for (left, right), phonemes in lexicon.find(plain, words):
+                    yield (start + left, start + right), phonemes
+            if inline:
+                yield inline.span(), inline[1].strip()
+                start = inline.end()
+
+
+def _make_frontend(data: DataConfig, language: str) -> Frontend:
+    if data.frontend == "japanese" and is_japanese(language):
+        return Japanese()
+    if data.frontend in ("espeak", "japanese"):
+        return Espeak(language)
+    if data.frontend != "phonemes":
+        return CodePoints(characters)
+    if data.phoneme_style == "ipa":
+        return CodePoints(ipa_symbols)
+    return Spaced(toned=data.phoneme_style == "toned")
+
+
+def _read_around(text: str, spellings: dict[Span, Spelling], frontend: Frontend) -> list[Sound]:
+    """Read the whole text with stand-ins, and then put the user's sounds in their place."""
+    draft, origins, done = "", list[Span](), 0  # each character of the draft has its span in text
+    for (start, end), spelling in [*spellings.items(), ((len(text), 0), Spelling([], ""))]:
+        draft += text[done:start] + spelling.stand_in
+        origins += [(index, index + 1) for index in range(done, start)]
+        origins += [(start, end)] * len(spelling.stand_in)
+        done = end
+
+    sounds: list[Sound] = []
+    waiting = list(spellings)[::-1]
+    for sound in frontend.read(draft):
+        start, end = origins[sound.span[0]][0], origins[max(sound.span[1] - 1, 0)][1]
+        while waiting and waiting[-1][0] < end:
+            span = waiting.pop()
+            sounds += (given._replace(span=span) for given in spellings[span].sounds)
+        if (start, end) in spellings:
+            if sound.symbol in (" ", PHRASE_BREAK):  # it is the neighbours' as well
+                sounds.append(sound._replace(span=(start, end)))
+        elif any(origin in spellings for origin in origins[slice(*sound.span)]):
+            raise UnreadableError(
+                f"{text[start:end]!r} has a pronunciation for a part of a word; give the whole word"
+            )
+        else:
+            sounds.append(sound._replace(span=(start, end)))
+    return sounds

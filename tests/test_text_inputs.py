@@ -1,0 +1,212 @@
+"""Tones, languages and contextual features, from a list through training to an export."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import Project, config_of, load, shared_path, wake
+
+from sifivits import UserError, Voice
+from sifivits.batch import Script
+from sifivits.cli import main
+from sifivits.commons import Noise
+from sifivits.config.schema import DataConfig
+from sifivits.data_utils.cache import states_entry
+from sifivits.data_utils.prepare import prepare
+from sifivits.inference.loading import load_trained
+from sifivits.text.context import States, spread
+from sifivits.text.language_model import LanguageModel
+from sifivits.text.reading import VoiceReader
+from sifivits.training.loop import starting_state
+from sifivits.training.world import World
+
+BERT = "google-bert/bert-base-multilingual-cased"
+TOKENS = [
+    "[PAD]",
+    "[UNK]",
+    "[CLS]",
+    "[SEP]",
+    "[MASK]",
+    *"aeioulmhst雨飴がはマ",
+    "##a",
+    "##o",
+    "##e",
+]
+TEXTS = {"JP": ["雨が", "飴が", "雨は"], "EN": ["ma", "so", "me"]}
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    """A small random BERT, with the tokenizer of the Japanese ones, which gives no offsets."""
+    folder = tmp_path_factory.mktemp("encoder")
+    (folder / "vocab.txt").write_text("\n".join(TOKENS), encoding="utf-8")
+    tokenizer = transformers.BertJapaneseTokenizer(folder / "vocab.txt", model_max_length=12)
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 6, "num_hidden_layers": 3, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=len(TOKENS), initializer_range=1.0, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def bilingual(filelist, tmp_path):
+    rows = [(tag, text) for tag, texts in TEXTS.items() for text in texts] * 2
+    waves = sorted(filelist.parent.glob("wavs/*"))
+    lines = [f"{wave}|ann|{tag}|{text}" for wave, (tag, text) in zip(waves, rows, strict=True)]
+    (tmp_path / "esd.list").write_text("\n".join(lines), encoding="utf-8")
+    project = Project(tmp_path / "logs", tmp_path / "esd.list")
+    project.settings += ["data.frontend=japanese", f"data.cache_dir={tmp_path / 'cache'}"]
+    return project
+
+
+def test_states_are_spread_over_a_words_symbols_and_blanks():
+    vectors = np.array([[9], [1], [3], [5], [7]], np.float16)
+    states = States(vectors, np.array([(0, 0), (0, 1), (1, 3), (4, 6), (0, 0)]))
+    spans = [(0, 3), (0, 3), (3, 4), (4, 6)]
+    assert spread(states, spans)[:, 0].tolist() == [9, 9, 2, 2, 2, 2, 2, 2, 5, 5, 7]
+
+
+def test_tokens_find_their_place_without_offsets_and_beyond_one_window(encoder):
+    model, text = LanguageModel(DataConfig(context_model=str(encoder))), "ma ﾏ so " * 5
+    long, short = model.read([text, "ma"])
+    placed = [text[start:end] for start, end in long.spans if end]
+    assert placed == [*"maﾏso"] * 5
+    np.testing.assert_allclose(short.vectors, model.read(["ma"])[0].vectors, atol=2e-3)
+
+
+def test_a_real_encoder_gives_each_word_its_state_in_context():
+    model = LanguageModel(DataConfig(context_model=BERT))
+    texts = ["The bank of the river.", "The bank lent money to me at once.", "橋を渡る。"]
+    batch = model.read(texts)
+    tokenizer, reference = model._parts
+    with torch.no_grad():
+        output = reference(**tokenizer(texts[0], return_tensors="pt"), output_hidden_states=True)
+    expected = torch.layer_norm(output.hidden_states[-3][0, 2], [768])
+    river, money = (spread(states, [(4, 8)])[2] for states in batch[:2])
+    np.testing.assert_allclose(river, expected, atol=5e-3)
+    assert np.corrcoef(river, money)[0, 1] < 0.95
+    assert batch[2].spans[1].tolist() == [0, 1]
+
+
+def test_training_and_speaking_read_alike_and_the_cache_mends(bilingual, encoder, monkeypatch):
+    plan = bilingual.plan(f"data.context_model={encoder}")
+    model = plan.config.model
+    assert (model.tones, model.languages, model.context_channels) == (True, ("en-us", "ja"), 6)
+    reader = VoiceReader.of(plan.config, plan.symbols)
+    for index, clip in enumerate(plan.train.clips):
+        trained, [spoken] = plan.train[index].piece, reader.pieces(clip.row.text, clip.row.language)
+        assert trained[:3] == spoken[:3]
+        assert (trained.language, any(trained.tones)) == (clip.row.language == "JP",) * 2
+        np.testing.assert_allclose(trained.context, spoken.context, atol=2e-3)
+
+    read, original = [], LanguageModel.read
+    monkeypatch.setattr(
+        LanguageModel, "read", lambda *both: read.append(both[1]) or original(*both)
+    )
+    states_entry("雨が", plan.config.data).write_bytes(b"PK")
+    bilingual.plan(f"data.context_model={encoder}")
+    assert read == [["雨が"]]
+    bilingual.plan(f"data.context_model={encoder}", "data.context_layer=1")
+    assert len(read[1]) == 6
+
+
+def test_every_input_is_learnt_exported_and_spoken(bilingual, encoder, tmp_path, caplog):
+    """One test, since an export takes half a minute."""
+    (tmp_path / "words.txt").write_text("傘|ア'メ\n", encoding="utf-8")
+    settings = [f"data.context_model={encoder}", f"data.dictionary={tmp_path / 'words.txt'}"]
+    plain = [
+        "vocoder.envelope.knots=0",
+        "vocoder.envelope.channels=256",
+        "model.intonation=regressed",
+    ]
+    run = bilingual.train(*settings, *plain, "train.batch_size=11")
+    for name in ("tones", "languages", "context"):
+        assert load(run, "G", 2)["model"][f"text_encoder.{name}.weight"].any()
+    synthesizer = wake(load_trained(run, "cpu").synthesizer)
+    torch.save(load(run, "G", 2) | {"model": synthesizer.state_dict()}, tmp_path / "G.pth")
+    assert main(["export", str(tmp_path / "G.pth"), "-o", str(tmp_path / "a.onnx")]) == 0
+    assert json.loads((tmp_path / "a.onnx.json").read_bytes())["phoneme_type"] == "sifivits"
+
+    voice, exported = Voice.load(tmp_path / "G.pth"), Voice.load(tmp_path / "a.onnx")
+    assert (exported.language, exported.languages) == ("ja", ("en-us", "ja"))
+    for text, language in [("傘が", None), ("so", "EN")]:
+        ours, theirs = (each.say(text, language=language, noise=0) for each in (voice, exported))
+        np.testing.assert_allclose(theirs, ours, atol=1e-3)
+    assert exported.read("傘")[0].symbols == ("a", "m", "e")
+    with pytest.raises(UserError, match=r"not trained on 'de'\. It has en-us, ja"):
+        voice.say("so", language="de")
+
+    [piece] = voice._reader.pieces("雨が")
+    audio = synthesizer.say([piece], 0, Noise(0)).audio
+    for change in [{"tones": piece.tones[::-1]}, {"language": 0}, {"context": -piece.context}]:
+        assert not torch.equal(
+            synthesizer.say([piece._replace(**change)], 0, Noise(0)).audio, audio
+        )
+    with pytest.raises(UserError, match=r"other settings \(data\.context_model"):
+        bilingual.train(*plain)
+
+
+def test_another_encoder_in_the_same_place_is_refused(encoder, tmp_path):
+    data = DataConfig(context_model=str(shutil.copytree(encoder, tmp_path / "copy")))
+    data = data.model_copy(update={"context_revision": LanguageModel(data).revision})
+    wake(transformers.BertModel.from_pretrained(encoder)).save_pretrained(tmp_path / "copy")
+    with pytest.raises(UserError, match="other weights than the voice was trained with"):
+        LanguageModel(data)
+
+
+def encoded(synthesizer, piece):
+    return synthesizer.eval().encode(Script.of([piece]), torch.tensor([0]))[1].hidden
+
+
+def test_a_base_gains_the_inputs_unchanged_and_loses_a_language_unchanged(bilingual, encoder):
+    def start(base, *overrides):
+        plan = bilingual.plan(f"finetune.base={base}", *overrides)
+        state = starting_state(plan, World(torch.device("cpu")))
+        return encoded(state.synthesizer.network, plan.train[0].piece), plan
+
+    english = bilingual.filelist.with_name("english.list")
+    lines = bilingual.filelist.read_text(encoding="utf-8").splitlines()
+    english.write_text("\n".join(line for line in lines if "|EN|" in line), encoding="utf-8")
+    bare = bilingual.train("model.tones=false", "model.languages=[]", name="bare")
+    both = bilingual.train(name="both")
+    for base, overrides in [
+        (bare, [f"data.context_model={encoder}"]),
+        (both, [f"data.train={english}"]),
+    ]:
+        ours, plan = start(base, *overrides)
+        trained, sentence = load_trained(base, "cpu"), plan.train.clips[0].sentence
+        piece = trained.symbols.piece(sentence, trained.synthesizer.config.model.languages, None)
+        torch.testing.assert_close(ours, encoded(trained.synthesizer, piece))
+
+
+def test_cleaned_phones_and_tones_are_read_as_given(project, filelist, tmp_path):
+    rows = ["_ n i _|0 3 3 0|1 2 1", "_ h ao _|0 2 2 0|1 2 1"] * 3
+    rows += ["_ n i _|0 3 0|1 2 1", "_ n i _|0 3 3 0|1 1 1", "_ n _|0 x 0|1 1 1", "n|99|1"]
+    lines = [f"{filelist.parent}/wavs/00{n}.wav|ann|ZH|你|{row}" for n, row in enumerate(rows)]
+    (tmp_path / "a.cleaned").write_text("\n".join(lines), encoding="utf-8")
+    settings = [f"data.train={tmp_path / 'a.cleaned'}", "data.frontend=phonemes"]
+    corpus = prepare(project.config(*settings))
+    assert [skip.row.line for skip in corpus.skipped] == [7, 8, 9, 10]
+    [piece] = VoiceReader.of(corpus.config, corpus.symbols).pieces("n:3 ao:2")
+    assert (piece.tones, corpus.config.data.language) == ([0, 0, 3, 3, 2, 2, 0], "zh")
+    assert {clip.symbols for clip in corpus.clips} == {("n", "i"), ("h", "ao")}
+
+
+def test_a_flat_config_reads_japanese_as_japanese(bilingual, filelist, tmp_path):
+    (tmp_path / "flat.yaml").write_text("DDP_use: False\n", encoding="utf-8")
+    lines = [f"{filelist.parent}/wavs/00{n}|{text}" for n, text in enumerate(TEXTS["JP"])]
+    (tmp_path / "list.txt").write_text("\n".join(lines), encoding="cp932")
+    for path, expected in [(tmp_path / "list.txt", "japanese ja"), (filelist, "chars en-us")]:
+        data = prepare(config_of(tmp_path / "flat.yaml", f"data.train={path}")).config.data
+        assert f"{data.frontend} {data.language}" == expected
+
+
+def test_real_japanese_trains_and_speaks(tmp_path):
+    project = Project(tmp_path, shared_path("data/commonvoice_ja"))
+    run = project.train("data.frontend=japanese", "train.batch_size=1", "train.max_steps=1")
+    assert json.loads((run / "corpus/report.json").read_bytes())["kept"] == 8
+    assert Voice.load(run).say("こんにちは。").seconds > 0.2
