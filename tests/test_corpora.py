@@ -108,6 +108,16 @@ def test_corpora_at_different_rates_train_together(project, corpus, rows, tmp_pa
     }
 
 
+def test_speakers_that_may_be_confused_are_named(project, corpus, rows, tmp_path, caplog):
+    other = shutil.copytree(corpus, tmp_path / "other")
+    for folder, name in [(corpus, "Ann"), (other, "ann")]:
+        named = [row | {"speaker": name if row["speaker"] == "high" else "0"} for row in rows]
+        write_list(folder / "metadata.csv", named, "{id}|{speaker}|{text}")
+    prepare(project.config(f"data.train=[{corpus}, {other}]"))
+    assert "'Ann' and 'ann' are different speakers" in caplog.text
+    assert "Speaker 0 is in several corpora" in caplog.text
+
+
 def test_training_stops_if_much_is_skipped(project, corpus, rows, tmp_path, caplog):
     path = write_list(corpus / "list.csv", rows + [row | {"id": "gone"} for row in rows[:6]])
     with pytest.raises(UserError, match=r"6 of 18 rows are skipped.*data\.max_skipped"):

@@ -44,6 +44,8 @@ def cells(listing):
         "My corpus\n# by me, at home | 2024\n" + CLEAN,
         "wav_filename|text\n" + CLEAN.replace("\nb", "\nwav_filename|text\nb"),
         CLEAN.replace("|", ":"),
+        f"```text\n{CLEAN}```\n",
+        'a|Hello, café.\nb c|"She said\n""no""."\n',
         '{"audio": {"path": "a"}, "text": "Hello, caf\\u00e9."}\n'
         '{"audio": "b c", "text": "She said \\"no\\".", "duration": 2}',
         'a|Hello, cafe.|Hello, café.\nb c|She said "no".|\n',
@@ -105,6 +107,7 @@ def test_ambiguous_columns_name_the_setting(read):
     ("text", "encoding", "message"),
     [
         ("\n \n", "utf-8", "is empty"),
+        ('[\n {\n  "path": "a",\n  "text": "b, c"\n }\n]', "utf-8", "on a line of its own"),
         ("a.wav\nb.wav\n", "utf-8", "no line has a text"),
         ("a|one\nb|café\n", "latin-1", r"list\.txt:2: this is not UTF-8"),
         # All of these decode as Shift-JIS.
@@ -149,6 +152,12 @@ def test_jsut_and_ita(read, encoding):
         ("1,000円。", "センエン。"),
         ("嘘？", "ウソ？"),
     ]
+
+
+@pytest.mark.parametrize("form", ["{};{}", "{}\t{}", '"{}","{}"', "{},{},,"])
+def test_ita_from_a_spreadsheet(read, form):
+    [row] = read(form.format("A_1:嘘？", "ウソ？")).rows
+    assert (row.path, row.text, row.reading) == ("A_1", "嘘？", "ウソ？")
 
 
 def test_a_drive_or_a_colon_in_the_text_is_not_jsut(read):

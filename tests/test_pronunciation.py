@@ -93,9 +93,12 @@ def test_english_pronunciations_keep_their_neighbours():
     assert said(DataConfig(), "US us New York, new.", **entries) == "x us z, y."
 
 
-def test_phonemes_for_half_a_word_are_refused():
-    with pytest.raises(UserError, match="give the whole word"):
-        said(ENGLISH, "un[[duː]]")
+@pytest.mark.parametrize(
+    ("text", "message"), [("un[[duː]]", "give the whole word"), ("[[HH AY1]]", "is not IPA")]
+)
+def test_phonemes_that_would_be_misread_are_refused(text, message):
+    with pytest.raises(UserError, match=message):
+        said(ENGLISH, text)
 
 
 def test_a_sentence_does_not_end_inside_phonemes():

@@ -1,5 +1,6 @@
 """The `sifivits` command. Heavy imports wait until a command runs, so that `--help` is instant."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from sifivits.utils.terminal import log_to_terminal
 
     log_to_terminal()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a name or a symbol
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments.run(arguments)
     except UserError as error:

@@ -25,7 +25,7 @@ def read_dictionary(path: Path, data: DataConfig) -> list[Entry]:
     entries: dict[tuple[str, str], Entry] = {}
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         cells = _cells(line.strip())
-        comment = line.lstrip().startswith(("#", ";;;"))
+        comment = line.lstrip().startswith(("#", ";;;", "```"))
         if not cells or comment or (not entries and HEADINGS & {c.lower() for c in cells[1:]}):
             continue
         try:

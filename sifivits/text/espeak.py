@@ -1,6 +1,7 @@
 """IPA from espeak-ng, through Piper's bridge so that the symbols equal Piper's."""
 
 import functools
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -29,6 +30,10 @@ class Espeak:
         return located(_phonemes(self._voice, text), parts)
 
     def spell(self, phonemes: str) -> Spelling:
+        if re.search(r"[A-Z|]", phonemes):
+            raise UnreadableError(
+                f"{phonemes!r} is not IPA; `sifivits symbols` shows how to write it"
+            )
         # As espeak writes them: keyboards have another g, and no stress or length marks.
         symbols = ipa_symbols(phonemes.translate(str.maketrans("g':", "ɡˈː")))
         first = next((symbol for symbol in symbols if symbol not in "ˈˌ"), "b")

@@ -30,7 +30,7 @@ def split_lines(lines: dict[int, str], delimiter: str, path: Path) -> Table:
         if index < taken:
             continue
         cells = _unquoted(lines[number], delimiter)
-        if cells is None and delimiter != "|":
+        if cells is None:
             following = [lines[each] for each in numbers[index + 1 : index + MOST_LINES_IN_A_CELL]]
             cells, count = _with_line_breaks(lines[number], following, delimiter, path)
             taken = index + 1 + count
@@ -62,7 +62,7 @@ def _with_line_breaks(
     for count, more in enumerate(following, start=1):
         if delimiter in more and any(names_audio(cell, path) for cell in more.split(delimiter)):
             break  # the next row, so the quote was never closed
-        if delimiter == "\t" and re.match(r'[^"]*\t', more):
+        if delimiter in "|\t" and delimiter in more.partition('"')[0]:
             break
         line += " " + more
         if cells := _unquoted(line, delimiter):

@@ -7,7 +7,7 @@ from pathlib import Path
 from sifivits.config.schema import ListFormat
 from sifivits.data_utils.lists.folders import read_folder
 from sifivits.data_utils.lists.locating import find_audio
-from sifivits.data_utils.lists.records import NAMED_TEXT, read_json_lines, read_named_texts
+from sifivits.data_utils.lists.records import is_named_text, read_json_lines, read_named_texts
 from sifivits.data_utils.lists.rows import LONGEST_LINE, Listing
 from sifivits.data_utils.lists.tables import read_table
 from sifivits.utils.errors import UserError, some_of
@@ -73,13 +73,16 @@ def _read_list(path: Path, list_format: ListFormat) -> Listing:
 
 
 def _is_comment(line: str, path: Path) -> bool:
-    """A file's name may start with `#` too."""
-    return line.startswith("#") and not find_audio(re.split(r"[|\t,;:]", line)[0].strip(), path)
+    """Or the fence of a pasted block. A file's name may start with `#` too."""
+    name = re.split(r"[|\t,;:]", line)[0].strip()
+    return line.startswith(("#", "// ", "```")) and not find_audio(name, path)
 
 
 def _told_from(lines: list[str]) -> ListFormat:
     """`auto` for delimited columns, which are told apart later."""
     if 2 * sum(line.lstrip().startswith(('{"', "{ ")) for line in lines) > len(lines):
         return "jsonl"
-    named = sum(bool(NAMED_TEXT.fullmatch(line)) and not {*"|\t"} & {*line} for line in lines)
+    if re.fullmatch(r"\[?\{?", lines[0].strip()) or lines[0].startswith(("[{", "[ {")):
+        return "jsonl"  # one JSON value, for which that reader has a message
+    named = sum(map(is_named_text, lines))
     return "jsut" if 2 * named > len(lines) else "auto"

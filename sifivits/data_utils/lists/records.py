@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from sifivits.data_utils.lists.tables import TOP_LINES, note_title
 from sifivits.utils.errors import UserError
 
 # Not at a drive's colon, as in `C:\`.
-NAMED_TEXT = re.compile(r"(?P<path>(?:[A-Za-z]:[\\/])?+[^:|,;\t]+):(?![\\/])(?P<text>.*)")
-_READING = re.compile(r"[^\w,]*[ァ-ヶー](?:[ァ-ヶー]|[^\w,])*")
+_NAMED_TEXT = re.compile(r"(?P<path>(?:[A-Za-z]:[\\/])?+[^:|,;\t]+):(?![\\/])(?P<text>.*)")
+_READING = re.compile(r"[,;\t]([^\w,;\t]*+[ァ-ヶー](?:[ァ-ヶー]|[^\w,;\t])*+)$")
 
 
 def read_json_lines(lines: dict[int, str], path: Path) -> Listing:
@@ -23,7 +24,7 @@ def read_json_lines(lines: dict[int, str], path: Path) -> Listing:
     if (columns := named_columns(keys)) is None:
         raise UserError(
             f"{path}: no line is a JSON object with a path and a text. "
-            'Write each as {"path": "a.wav", "text": "Hello."}.'
+            'Write one for each clip, on a line of its own: {"path": "a.wav", "text": "Hello."}.'
         )
     warn_of_unused(keys, columns, str(path))
     listing = Listing("JSON Lines", "speaker" in columns)
@@ -40,7 +41,7 @@ def read_json_lines(lines: dict[int, str], path: Path) -> Listing:
 
 
 def read_named_texts(lines: dict[int, str], path: Path) -> Listing:
-    matches = {number: NAMED_TEXT.fullmatch(line) for number, line in lines.items()}
+    matches = {number: _NAMED_TEXT.fullmatch(_as_typed(line)) for number, line in lines.items()}
     for number in list(itertools.islice(matches, min(TOP_LINES, len(matches) - 1))):
         if matches[number] or names_audio(lines[number], path):
             break
@@ -56,9 +57,22 @@ def read_named_texts(lines: dict[int, str], path: Path) -> Listing:
     return listing
 
 
+def is_named_text(line: str) -> bool:
+    text, _ = _part_reading(_as_typed(line))
+    return bool(_NAMED_TEXT.fullmatch(text)) and not {*"|\t"} & {*text}
+
+
+def _as_typed(line: str) -> str:
+    """A spreadsheet takes `name:text` and the reading for cells, and may quote or pad them."""
+    cells = re.fullmatch(r'"([^"]*)"([,;\t])"?([^"]*)"?[,;\t]*', line)
+    line = "".join(cells.groups()) if cells else line
+    bare = line.rstrip(",;\t ")
+    return bare if _READING.search(bare) else line
+
+
 def _part_reading(line: str) -> tuple[str, str]:
-    text, comma, reading = line.rpartition(",")
-    return (text, reading.strip()) if comma and _READING.fullmatch(reading) else (line, "")
+    reading = _READING.search(line)
+    return (line[: reading.start()], reading[1].strip()) if reading else (line, "")
 
 
 def _record(line: str) -> dict[str, Any] | None:
@@ -72,6 +86,8 @@ def _record(line: str) -> dict[str, Any] | None:
 def _cell(value: Any) -> str:
     """Hugging Face writes audio as `{"path": ...}`."""
     value = value.get("path") if isinstance(value, dict) else value
+    if isinstance(value, float):  # pandas writes whole numbers so, and a missing one as NaN
+        value = int(value) if value.is_integer() else value if math.isfinite(value) else None
     # Half of a surrogate pair is valid JSON, but no text.
     text = str(value).strip() if type(value) in (str, int, float) else ""
     return text.encode(errors="replace").decode()

@@ -40,7 +40,7 @@ def check_sources(data: DataConfig) -> None:
 
 def read_corpora(data: DataConfig, cache: Path) -> Corpora:
     """Where training corpora lie in several folders, one without speakers is its folder's."""
-    homes = {_home(source) for source in _sources(data.train)}
+    homes = {_home(source.path) for source in _sources(data.train)}
 
     def read(source: Source) -> tuple[str, Listing]:
         built_in = source.path == BUILT_IN_CORPUS
@@ -48,7 +48,7 @@ def read_corpora(data: DataConfig, cache: Path) -> Corpora:
         listing = read_filelist(path, source.format or data.format)
         speaker = source.speaker
         if speaker is None and not listing.has_speakers and len(homes) > 1:
-            speaker = _name_of(_home(source), homes)
+            speaker = _name_of(_home(source.path), homes)
         said_by = f", all by {speaker}" if speaker else ""
         log.info("%s is read as %s%s.", path, listing.form, said_by)
         if speaker or source.language:
@@ -58,6 +58,7 @@ def read_corpora(data: DataConfig, cache: Path) -> Corpora:
 
     corpora = Corpora(*([*map(read, _sources(given))] for given in (data.train, data.val)))
     _warn_of_shared_numbers(corpora.train)
+    _warn_of_like_names({row.speaker for _, each in corpora.train for row in each.rows})
     return corpora
 
 
@@ -66,8 +67,8 @@ def _sources(given: Sources | None) -> list[Source]:
     return [Source(path=each) if isinstance(each, str) else each for each in several]
 
 
-def _home(source: Source) -> Path:
-    path = Path(os.path.abspath(source.path))  # noqa: PTH100, as a link keeps the name it was given
+def _home(place: str) -> Path:
+    path = Path(os.path.abspath(place))  # noqa: PTH100, as a link keeps the name it was given
     return path if path.is_dir() else path.parent
 
 
@@ -88,10 +89,19 @@ def _warn_of_shared_numbers(listings: Listings) -> None:
     folders = defaultdict(set)
     for place, listing in listings:
         for name in {row.speaker for row in listing.rows if listing.has_speakers}:
-            folders[name].add(Path(place).parent)
+            folders[name].add(_home(place))
     if shared := sorted(name for name in folders if name.isdecimal() and len(folders[name]) > 1):
         log.warning(
             "Speaker %s is in several corpora, and is taken as one person. "
             "If that is wrong, rename them in the lists.",
             some_of(shared),
         )
+
+
+def _warn_of_like_names(speakers: set[str]) -> None:
+    spellings = defaultdict(list)
+    for name in sorted(speakers):
+        spellings[unicodedata.normalize("NFKC", name).casefold().strip(".,; ")].append(repr(name))
+    for names in spellings.values():
+        if len(names) > 1:
+            log.warning("%s are different speakers. If not, spell them alike.", " and ".join(names))
