@@ -187,6 +187,10 @@ def test_a_config_as_it_is_saved_or_pasted(write, name, text, encoding):
     )
 
 
+def test_spaces_inside_a_value_stay(write):
+    assert config_of(write("run.root:\u00a0/a-\u3000b:\u3000c")).run.root == "/a-\u3000b:\u3000c"
+
+
 def test_a_comment_does_not_move_the_line_of_a_json_mistake(write):
     with pytest.raises(UserError, match=r"a\.json:4: "):
         load_config(write('/* a\nb */ {\n// c\n"train.seed" 1}', "a.json"))

@@ -116,6 +116,10 @@ def test_speakers_that_may_be_confused_are_named(project, corpus, rows, tmp_path
     prepare(project.config(f"data.train=[{corpus}, {other}]"))
     assert "'Ann' and 'ann' are different speakers" in caplog.text
     assert "Speaker 0 is in several corpora" in caplog.text
+    lists = [write_list(corpus / name, rows) for name in ("a.csv", "b.csv")]
+    prepare(project.config(f"data.train=[{lists[0]}, {lists[1]}]", "data.frontend=japanese"))
+    assert "share a folder, so they are taken as one person" in caplog.text
+    assert "read as Japanese, but do not look like it" in caplog.text
 
 
 def test_training_stops_if_much_is_skipped(project, corpus, rows, tmp_path, caplog):

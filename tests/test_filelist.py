@@ -160,6 +160,17 @@ def test_ita_from_a_spreadsheet(read, form):
     assert (row.path, row.text, row.reading) == ("A_1", "嘘？", "ウソ？")
 
 
+def test_a_reading_never_joins_the_text(read):
+    listing = read("a:雨です。,あめです。\nb:三時,3ジ\nc:晴れ", "ita")
+    assert [row.text for row in listing.rows] == ["雨です。", "晴れ"]
+    assert "no reading in kana" in listing.skipped[0].reason
+
+
+def test_rows_that_share_an_uncut_file_are_skipped(read):
+    listing = read("path,start,end,text\na,0,2,one\na,2,4,two\nb,4,6,three")
+    assert (cells(listing), len(listing.skipped)) == ([("b", "default", "three")], 2)
+
+
 def test_a_drive_or_a_colon_in_the_text_is_not_jsut(read):
     assert cells(read("C:\\a.wav,Note: one\nC:\\b.wav,two"))[0] == (
         "C:\\a.wav",

@@ -89,6 +89,8 @@ def test_an_entry_is_not_found_inside_a_word():
 def test_english_pronunciations_keep_their_neighbours():
     assert said(ENGLISH, "the [['æpəl]], the [[g'u:s]].") == "ðɪʲ ˈæpəl, ðə ɡˈuːs."
     assert said(ENGLISH, '"NGUYEN’s toy"', nguyen="wˈɪn") == "wˈɪnz tˈɔɪ"
+    for text in ("He left. Tom came.", "Ask Mr. Tom, or tom.com and x.tom", "Tom & Tom's (Tom)?"):
+        assert said(ENGLISH, text, tom="tˈɑːm") == said(ENGLISH, text)
     entries = {"US": "X", "new": "Y", "new york": "Z"}
     assert said(DataConfig(), "US us New York, new.", **entries) == "x us z, y."
 
@@ -170,6 +172,10 @@ def test_a_dictionary_is_trained_on_and_travels_with_the_voice(project, tmp_path
     printed = capsys.readouterr()
     assert printed.out == "Hello  ma so\nxu     xu\n"
     assert "not trained on 'x'" in printed.err
+    assert main(["symbols", str(TINY), "hello", f"finetune.base={run}"]) == 0
+    assert capsys.readouterr().out == "hello  ma so\n"
+    assert not project.plan(f"finetune.base={run}", "data.language=de").dictionary
+    assert "hello (en-us)" in capsys.readouterr().err
 
 
 def test_symbols_of_a_config_can_be_pasted_back(capsys):

@@ -13,6 +13,7 @@ from sifivits import UserError, Voice
 from sifivits.batch import Script
 from sifivits.cli import main
 from sifivits.commons import Noise
+from sifivits.config import load_config
 from sifivits.config.schema import DataConfig
 from sifivits.data_utils.cache import states_entry
 from sifivits.data_utils.prepare import prepare
@@ -158,6 +159,37 @@ def test_another_encoder_in_the_same_place_is_refused(encoder, tmp_path):
         LanguageModel(data)
 
 
+def test_settings_that_the_corpus_respells_resume(bilingual, encoder, tmp_path):
+    moved = shutil.copytree(encoder, tmp_path / "encoder")
+    settings = ["data.language=de", "model.languages=[EN, JP]", f"data.context_model={moved}"]
+    bilingual.train(*settings, "train.max_steps=1")
+    run = bilingual.train(*settings)
+    assert load(run, "G", 2)["config"]["model"]["languages"] == ["en-us", "ja"]
+    expected = Voice.load(run).say("雨が", noise=0)
+    moved = moved.rename(tmp_path / "elsewhere")
+    with pytest.raises(UserError, match="--context-model"):
+        Voice.load(run).say("雨が")
+    np.testing.assert_array_equal(
+        Voice.load(run, context_model=moved).say("雨が", noise=0), expected
+    )
+
+
+def test_what_is_inherited_suits_the_front_end(tmp_path):
+    def data(source, *overrides):
+        base = config_of("cpu", "data.frontend=espeak", "data.language=de")
+        return load_config(source, ["finetune.base=x", *overrides], lambda _: base).config.data
+
+    (tmp_path / "flat.yaml").write_text("base: finetune\nDDP_use: False\n", encoding="utf-8")
+    assert data(tmp_path / "flat.yaml").reading() == DataConfig(frontend="espeak", language="de")
+    assert "language" not in data("finetune", "data.frontend=japanese").model_fields_set
+
+
+def test_a_model_that_reads_no_text_is_refused(tmp_path):
+    transformers.Wav2Vec2Config().save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="is no text encoder"):
+        LanguageModel(DataConfig(context_model=str(tmp_path)))
+
+
 def encoded(synthesizer, piece):
     return synthesizer.eval().encode(Script.of([piece]), torch.tensor([0]))[1].hidden
 
@@ -187,10 +219,11 @@ def test_cleaned_phones_and_tones_are_read_as_given(project, filelist, tmp_path)
     rows = ["_ n i _|0 3 3 0|1 2 1", "_ h ao _|0 2 2 0|1 2 1"] * 3
     rows += ["_ n i _|0 3 0|1 2 1", "_ n i _|0 3 3 0|1 1 1", "_ n _|0 x 0|1 1 1", "n|99|1"]
     lines = [f"{filelist.parent}/wavs/00{n}.wav|ann|ZH|你|{row}" for n, row in enumerate(rows)]
+    lines.append(f"{filelist.parent}/wavs/010.wav|ann|ZH|not cleaned")
     (tmp_path / "a.cleaned").write_text("\n".join(lines), encoding="utf-8")
     settings = [f"data.train={tmp_path / 'a.cleaned'}", "data.frontend=phonemes"]
     corpus = prepare(project.config(*settings))
-    assert [skip.row.line for skip in corpus.skipped] == [7, 8, 9, 10]
+    assert [skip.row.line for skip in corpus.skipped] == [7, 8, 9, 10, 11]
     [piece] = VoiceReader.of(corpus.config, corpus.symbols).pieces("n:3 ao:2")
     assert (piece.tones, corpus.config.data.language) == ([0, 0, 3, 3, 2, 2, 0], "zh")
     assert {clip.symbols for clip in corpus.clips} == {("n", "i"), ("h", "ao")}

@@ -71,6 +71,7 @@ def _say(parser: argparse.ArgumentParser) -> None:
     add("--speed", type=float, default=1.0, metavar="X", help="2 is twice as fast")
     add("--seed", type=int, metavar="N", help="the same seed gives the same audio")
     add("--noise", type=float, metavar="X", help="variation; 0 turns it off (default: 0.667)")
+    add("--context-model", metavar="FOLDER", help="where the voice's text encoder has moved to")
     _reading(parser)
     add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
 

@@ -13,6 +13,7 @@ from sifivits.utils.terminal import print_table
 
 if TYPE_CHECKING:
     from sifivits.config import Config
+    from sifivits.text.lexicon import Entry
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def prepare(arguments: Namespace) -> None:
     for note in notes:
         log.info("%s", note)
     try:
-        corpus = prepare(config)
+        corpus = prepare(*_as_training_would(config, name))
     except NoClipsError as error:
         if arguments.json:
             write_json(arguments.json, report.as_json(None, error.skipped))
@@ -70,7 +71,12 @@ def say(arguments: Namespace) -> None:
     from sifivits.config.schema import SPEAKING_NOISE
     from sifivits.inference.voice import Voice
 
-    voice = Voice.load(arguments.voice, device=arguments.device, dictionary=arguments.dictionary)
+    voice = Voice.load(
+        arguments.voice,
+        device=arguments.device,
+        dictionary=arguments.dictionary,
+        context_model=arguments.context_model,
+    )
     if arguments.speaker is None and len(voice.speakers) > 1:
         log.info("Speaking as the first of %s. --speaker picks another.", some_of(voice.speakers))
     speech = voice.say(
@@ -100,7 +106,10 @@ def symbols(arguments: Namespace) -> None:
     else:
         arguments.config = arguments.source
         config, _ = _load_config(arguments, source.stem)
-        words = read_as_config(config, arguments.text, arguments.language, arguments.dictionary)
+        config, carried = _as_training_would(config, source.stem)
+        words = read_as_config(
+            config, carried, arguments.text, arguments.language, arguments.dictionary
+        )
     print_words(words)
 
 
@@ -160,3 +169,12 @@ def _load_config(arguments: Namespace, run_name: str) -> tuple["Config", list[st
         return settings_to_inherit(config, run_name)
 
     return load_config(arguments.config, arguments.overrides, base_config)
+
+
+def _as_training_would(config: "Config", run_name: str) -> tuple["Config", list["Entry"]]:
+    folder = Path(config.run.root, run_name)
+    if not (config.finetune.base or any(folder.glob("G_*.pth"))):
+        return config, []  # and torch is not imported
+    from sifivits.training.bases import carried_over
+
+    return carried_over(config, folder)

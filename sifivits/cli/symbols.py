@@ -8,8 +8,9 @@ from rich.cells import cell_len
 from sifivits.config.schema import Config
 from sifivits.data_utils.lists.rows import DEFAULT_SPEAKER, Row
 from sifivits.data_utils.settling import settle_reading
-from sifivits.text.dictionary import extended
+from sifivits.text.dictionary import extended, read_dictionary
 from sifivits.text.languages import language_of
+from sifivits.text.lexicon import Entry
 from sifivits.text.reader import Reader
 from sifivits.text.sounds import UnreadableError
 from sifivits.text.words import Word, words_of
@@ -19,11 +20,11 @@ log = logging.getLogger(__name__)
 
 
 def read_as_config(
-    config: Config, text: str, language: str | None, dictionary: Path | None
+    config: Config, carried: list[Entry], text: str, language: str | None, dictionary: Path | None
 ) -> list[Word]:
     """What the config leaves to the corpus is told from this one text."""
     data = settle_reading(config, [Row(Path(), 1, "", DEFAULT_SPEAKER, text)]).data
-    own = extended([], Path(data.dictionary) if data.dictionary else None, data)
+    own = read_dictionary(Path(data.dictionary), data) if data.dictionary else carried
     reader = Reader(data, extended(own, dictionary, data))
     try:
         return words_of(reader.read(text, language_of(language, data.language)))

@@ -41,6 +41,9 @@ class Setting(NamedTuple):
         return self.place != THE_BASE and Path(self.place).parent != RECIPES
 
 
+FLAT_FRONTEND = Setting("auto", "the flat format")  # which names none, as it was made for Japanese
+
+
 class LoadedConfig(NamedTuple):
     config: Config
     notes: list[str]  # what the user should hear about the file
@@ -65,6 +68,10 @@ def load_config(
         taken = {key for key in offered if key.startswith(INHERITED)} - {*FROM_THE_CORPUS}
         if written.data.context_model not in (None, offered["data.context_model"]):
             taken -= {"data.context_layer", "data.context_revision"}
+        if written.data.frontend == "japanese" != offered["data.frontend"]:
+            taken.remove("data.language")
+        if settings.get("data.frontend") is FLAT_FRONTEND:
+            del settings["data.frontend"]
         settings = {key: Setting(offered[key], THE_BASE) for key in taken} | settings
     for key in idle_settings(_validate(settings)):
         if not settings[key].is_the_users:  # the leftovers of others are no mistake
@@ -110,8 +117,7 @@ def _read_with_bases(path: Path, notes: list[str], chain: tuple[Path, ...]) -> d
         translation = flat.translate(values, str(path))
         values, spelling = translation.settings, translation.spelling
         notes += translation.notes
-        # The format names no front end, as it was made for Japanese.
-        settings.setdefault("data.frontend", Setting("auto", str(path)))
+        settings.setdefault("data.frontend", FLAT_FRONTEND)
     for key, value in values.items():
         place = f"{path} ({spelling[key]})" if key in spelling else str(path)
         settings[key] = Setting(_absolute(key, value, path.parent), place)
@@ -123,9 +129,10 @@ def _parse_override(override: str) -> tuple[str, Setting]:
     if not equals:
         raise UserError(f"command line: {override} is not KEY=VALUE, as in train.batch_size=16.")
     # A path is taken as typed: YAML would cut it at a `#`.
-    several = key in CORPORA and text.startswith("[") and text.endswith("]")
+    several = key in CORPORA and text[:1] + text[-1:] in ("[]", "{}")
     literal = key in PATHS and text not in ("", "null") and not several
     value = text if literal else parse_yaml(text, f"command line: {key}")
+    value = [value] if several and isinstance(value, dict) else value
     return key, Setting(_absolute(key, value, Path()), "command line")
 
 

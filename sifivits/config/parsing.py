@@ -84,9 +84,10 @@ def read_tree(path: Path) -> dict[Any, Any]:
 def _as_typed(text: str) -> str:
     """Undo what pasting from a page or a chat does to the layout. Every line keeps its number."""
     text = re.sub(r"^```\w*[ \t]*$", "", text, flags=re.MULTILINE)
-    # Indentation, and the gaps after a colon, before a comment and at a line's end.
-    gaps = r"(?m)^[^\S\n]++|(?<=[:,-])[^\S\n]++|(?<![^\S\n])[^\S\n]++(?=#|$)"
-    return re.sub(gaps, lambda gap: " " * len(gap[0].expandtabs(4)), text)
+    # A line up to its value, and the gap before a comment or a line's end.
+    gap = r"[^\S\n]"
+    layout = rf"(?m)^{gap}*+(?:-{gap}++)*+(?:[\w.\"]++{gap}*+:{gap}*+)?|(?<!{gap}){gap}++(?=#|$)"
+    return re.sub(layout, lambda part: re.sub(gap, " ", part[0].expandtabs(4)), text)
 
 
 def _parse_json(text: str, path: Path) -> Any:

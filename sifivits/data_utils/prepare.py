@@ -21,7 +21,7 @@ from sifivits.data_utils.split import hold_out
 from sifivits.data_utils.transcripts import language_of_row, text_to_read
 from sifivits.text.dictionary import read_dictionary
 from sifivits.text.language_model import LanguageModel, best_device
-from sifivits.text.lexicon import Entry
+from sifivits.text.lexicon import Entry, in_languages
 from sifivits.text.reader import Reader
 from sifivits.text.sounds import Sentence, Sound, UnreadableError
 from sifivits.text.symbols import encoded_length
@@ -49,6 +49,8 @@ def prepare(config: Config, dictionary: Sequence[Entry] = ()) -> Corpus:
     skipped = [skip for part in corpora for _, each in part for skip in each.skipped]
 
     config = settling.settle_reading(config, train_rows)
+    for place, listing in corpora.train:
+        settling.warn_of_scripts(place, listing.rows, config)
     model = LanguageModel(config.data, best_device()) if config.data.context_model else None
     config = settling.settle_context(config, model)
     if config.data.f0_limits is None:
@@ -70,13 +72,14 @@ def prepare(config: Config, dictionary: Sequence[Entry] = ()) -> Corpus:
             raise NoClipsError(", ".join(place for place, _ in listings), skipped)
 
     config = settling.settle_embeddings(config, train)
+    dictionary = in_languages(dictionary, config.model.languages or [config.data.language])
     if model:
         _cache_states(train + val, model, config.data)
     if not corpora.val:
         train, val = hold_out(train, config)
     built_in = config.data.train == BUILT_IN_CORPUS  # whose oddities no user can mend
     doubts = [] if built_in else find_doubts(train, val, reader, config)
-    corpus = Corpus(config, train, val, skipped, doubts, list(dictionary), limits, heavy_losses)
+    corpus = Corpus(config, train, val, skipped, doubts, dictionary, limits, heavy_losses)
     log_findings(corpus)
     return corpus
 

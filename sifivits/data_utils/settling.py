@@ -8,6 +8,7 @@ from typing import Any
 from sifivits.config.schema import Config, DataConfig
 from sifivits.data_utils.corpus import Clip
 from sifivits.data_utils.lists.rows import Row
+from sifivits.data_utils.transcripts import language_of_row
 from sifivits.text.frontends import guess_phoneme_style
 from sifivits.text.language_model import LanguageModel
 from sifivits.text.languages import JAPANESE, is_japanese, language_of, mostly_japanese
@@ -56,7 +57,8 @@ def settle_reading(config: Config, rows: Sequence[Row]) -> Config:
     found = Counter(language_of(tag, language) for tag in tags.elements())
     if found and found.total() == len(rows) and language not in found:
         language = found.most_common(1)[0][0]
-        log.info("Every row names its language, so the voice's own is %s.", language)
+        say = log.warning if _has_language(data) else log.info
+        say("Every row names its language, so data.language is %s.", language)
 
     style, cleaned = data.phoneme_style, any(row.phones for row in rows)
     if frontend == "phonemes" and style == "auto":
@@ -86,7 +88,8 @@ def settle_embeddings(config: Config, clips: Sequence[Clip]) -> Config:
     if model.tones and not toned:
         raise UserError("model.tones is true, but no training clip has a tone. Set it to null.")
     found = tuple(sorted({clip.sentence.language for clip in clips}))
-    languages = found if model.languages is None else model.languages
+    given = (language_of(tag, config.data.language) for tag in model.languages or ())
+    languages = found if model.languages is None else tuple(given)
     if len(languages) == len(found) == 1:  # no embedding, so only its name can have changed
         languages = found
     if languages and (new := set(found) - set(languages)):
@@ -99,6 +102,20 @@ def settle_embeddings(config: Config, clips: Sequence[Clip]) -> Config:
         config = changed(config, "data", language=found[0])
     tones = toned if model.tones is None else model.tones
     return changed(config, "model", tones=tones, languages=languages)
+
+
+def warn_of_scripts(place: str, rows: Sequence[Row], config: Config) -> None:
+    """OpenJTalk spells out English, and espeak names each kanji."""
+    if config.data.frontend != "japanese":
+        return
+    for japanese in (True, False):
+        texts = [row.text for row in rows if is_japanese(language_of_row(row, config)) == japanese]
+        if texts and mostly_japanese(texts) != japanese:
+            log.warning(
+                "%s has rows that are %sread as Japanese, but %s it. "
+                "Set data.language, or this corpus's own `language`.",
+                *((place, "", "do not look like") if japanese else (place, "not ", "look like")),
+            )
 
 
 def _has_language(data: DataConfig) -> bool:

@@ -19,6 +19,8 @@ from sifivits.text.symbols import SymbolTable
 from sifivits.text.words import Word, words_of
 from sifivits.utils.errors import UserError, did_you_mean, some_of
 
+Location = str | os.PathLike[str]
+
 RANGES = {"pitch": (-36, 36), "speed": (0.1, 10), "noise": (0, 3), "seed": (0, 2**63 - 1)}
 
 
@@ -35,7 +37,7 @@ class Speech:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.audio, dtype=dtype, copy=copy)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Location) -> None:
         """Write 16-bit audio, as WAV or FLAC by the extension."""
         write_audio(Path(path), self.audio, self.sample_rate)
 
@@ -44,42 +46,50 @@ class Voice:
     """Make one with `Voice.load`."""
 
     def __init__(
-        self, engine: Engine, *, device: str = "cpu", dictionary: Path | None = None
+        self,
+        engine: Engine,
+        *,
+        device: str = "cpu",
+        dictionary: Location | None = None,
+        context_model: Location | None = None,
     ) -> None:
-        card = engine.card
-        self.speakers = tuple(card.speakers)
-        self.sample_rate = card.sample_rate
-        self.language = card.reading.language
+        card, reading = engine.card, engine.card.reading
+        if context_model is not None:
+            if reading.context_model is None:
+                raise UserError(
+                    "context_model: this voice has no contextual features. Leave it out."
+                )
+            reading = reading.model_copy(update={"context_model": os.fspath(context_model)})
+        added = None if dictionary is None else Path(dictionary)
         self._engine = engine
         self._reader = VoiceReader(
-            card.reading,
+            reading,
             SymbolTable(card.symbols),
             languages=card.languages,
-            dictionary=extended(card.dictionary, dictionary, card.reading),
+            dictionary=extended(card.dictionary, added, reading),
             device=device,
         )
-        self.languages = self._reader.languages
+        self.speakers = tuple(card.speakers)
+        self.sample_rate = card.sample_rate
+        self.language, self.languages = reading.language, self._reader.languages
 
     @classmethod
     def load(
         cls,
-        path: str | os.PathLike[str],
+        path: Location,
         *,
         device: str = "cpu",
-        dictionary: str | os.PathLike[str] | None = None,
+        dictionary: Location | None = None,
+        context_model: Location | None = None,
     ) -> "Voice":
         """Load a `.pth`, the newest one in a run folder, or an exported `.onnx`.
 
-        The entries of a `dictionary` file are added to the voice's own.
+        Args:
+            dictionary: A file whose entries are added to the voice's own.
+            context_model: Where the encoder of its contextual features is, if that has moved.
         """
-        added = None if dictionary is None else Path(dictionary)
-        if Path(path).suffix == ".onnx":
-            return cls(OnnxEngine.load(Path(path), device), dictionary=added)
-        # Only here, so that an exported voice needs no torch.
-        from sifivits.inference.loading import load_trained
-        from sifivits.inference.torch_engine import TorchEngine
-
-        return cls(TorchEngine(load_trained(Path(path), device)), device=device, dictionary=added)
+        engine = _load_engine(Path(path), device)
+        return cls(engine, device=device, dictionary=dictionary, context_model=context_model)
 
     def say(
         self,
@@ -133,6 +143,16 @@ class Voice:
             f"speaker: this voice has no {name!r}. It has {some_of(self.speakers)}."
             + did_you_mean(name, self.speakers)
         )
+
+
+def _load_engine(path: Path, device: str) -> Engine:
+    if path.suffix == ".onnx":
+        return OnnxEngine.load(path, device)
+    # Only here, so that an exported voice needs no torch.
+    from sifivits.inference.loading import load_trained
+    from sifivits.inference.torch_engine import TorchEngine
+
+    return TorchEngine(load_trained(path, device))
 
 
 def _check_ranges(**values: float) -> None:

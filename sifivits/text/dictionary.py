@@ -16,7 +16,7 @@ from sifivits.utils.files import read_text
 
 log = logging.getLogger(__name__)
 
-HEADINGS = {"phonemes", "pronunciation", "ipa", "reading", "読み"}
+HEADINGS = {"phonemes", "pronunciation", "phonetic", "transcription", "ipa", "reading", "読み"}
 
 
 def read_dictionary(path: Path, data: DataConfig) -> list[Entry]:
@@ -51,9 +51,9 @@ def extended(entries: list[Entry], path: Path | None, data: DataConfig) -> list[
 
 def _cells(line: str) -> list[str]:
     """Parted by a pipe or a tab, or else by a comma or semicolon, or else by the first space."""
-    found = re.search(r"[|\t]", line) or re.search(r"[,;]", line) or re.search(r"\s", line)
+    found = re.search(r"[|\t]", line) or re.search(r"[,;](?![0-9])", line) or re.search(r"\s", line)
     if not found or found[0] not in "|\t,;":
-        return line.split(maxsplit=1)
+        return re.split(r":?\s+", line, maxsplit=1) if line else []
     cells = line.split(found[0])
     with contextlib.suppress(csv.Error):  # not a spreadsheet's quoting
         cells = next(csv.reader([line], delimiter=found[0], strict=True, skipinitialspace=True))

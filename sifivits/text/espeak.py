@@ -30,7 +30,7 @@ class Espeak:
         return located(_phonemes(self._voice, text), parts)
 
     def spell(self, phonemes: str) -> Spelling:
-        if re.search(r"[A-Z|]", phonemes):
+        if re.search(r"[A-Z|#]", phonemes):
             raise UnreadableError(
                 f"{phonemes!r} is not IPA; `sifivits symbols` shows how to write it"
             )

@@ -18,6 +18,7 @@ from sifivits.utils.extras import from_extra
 from sifivits.utils.files import short_hash
 
 MOST_TOKENS = 512  # in one pass; a longer text is read in windows
+COMMIT_LENGTH = 40
 WEIGHTS = ("*.safetensors", "*.bin")
 
 
@@ -33,10 +34,14 @@ class LanguageModel:
             self.revision = self._revision(data.context_revision)
             self._source = {} if Path(self.name).is_dir() else {"revision": self.revision}
             self._config = self._load("AutoConfig")
+        network = self._transformers.MODEL_MAPPING.get(type(self._config), None)
+        reads_text = getattr(network, "main_input_name", None) == "input_ids"
+        layers = getattr(self._config, "num_hidden_layers", 0)
+        if not (reads_text and layers) or self._config.is_encoder_decoder:
+            raise UserError(
+                f"data.context_model: {self.name} is no text encoder. Use one like BERT."
+            )
         self.channels: int = self._config.hidden_size
-        layers = self._config.num_hidden_layers
-        if self._config.is_encoder_decoder:
-            raise UserError(f"data.context_model: {self.name} has a decoder. Use one like BERT.")
         if not -layers - 1 <= self.layer <= layers:
             raise UserError(
                 f"data.context_layer is {self.layer}, but {self.name} has {layers} layers. "
@@ -104,8 +109,15 @@ class LanguageModel:
     def _revision(self, wanted: str | None) -> str:
         """The hub's commit, or a hash of a folder's weights."""
         if not Path(self.name).is_dir():
+            if Path(self.name).is_absolute():
+                raise UserError(
+                    f"data.context_model: {self.name} is not a folder. "
+                    "Put it back, or give its new place to `say` with --context-model."
+                )
             path = self._transformers.utils.cached_file(self.name, "config.json", revision=wanted)
             return Path(path).parent.name
+        if wanted and len(wanted) == COMMIT_LENGTH:
+            return wanted  # a copy of the hub's model, which has no record of its commit
         files = sorted(path for kind in WEIGHTS for path in Path(self.name).glob(kind))
         found = hashlib.sha256("".join(map(short_hash, files)).encode()).hexdigest()[:16]
         if wanted not in (None, found):

@@ -1,10 +1,14 @@
 """Finding the words of a pronunciation dictionary in a text."""
 
+import logging
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sifivits.text.sounds import Span
+from sifivits.utils.errors import some_of
+
+log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -35,6 +39,19 @@ class Lexicon:
                     yield (start, end), phonemes
                     done = end
                     break
+
+
+def in_languages(entries: Iterable[Entry], languages: Sequence[str]) -> list[Entry]:
+    kept, idle = list[Entry](), list[Entry]()
+    for entry in entries:
+        (kept if entry.language in languages else idle).append(entry)
+    if idle:
+        log.warning(
+            "These dictionary entries are left out, as the voice has only %s: %s.",
+            some_of(languages),
+            some_of(f"{entry.word} ({entry.language})" for entry in idle),
+        )
+    return kept
 
 
 def key_of(word: str) -> str:

@@ -1,5 +1,6 @@
 """Text to sounds, in any of a voice's languages and with the user's own pronunciations."""
 
+import itertools
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -75,25 +76,30 @@ def _read_around(text: str, spellings: dict[Span, Spelling], frontend: Frontend)
     """Read the whole text with stand-ins, and then put the user's sounds in their place."""
     draft, origins, done = "", list[Span](), 0  # each character of the draft has its span in text
     for (start, end), spelling in [*spellings.items(), ((len(text), 0), Spelling([], ""))]:
-        draft += text[done:start] + spelling.stand_in
+        # After a full stop, espeak takes a word in lower case for a sign of an abbreviation.
+        lower = text[start : start + 1].islower()
+        draft += text[done:start] + (spelling.stand_in if lower else spelling.stand_in.title())
         origins += [(index, index + 1) for index in range(done, start)]
         origins += [(start, end)] * len(spelling.stand_in)
         done = end
 
     sounds: list[Sound] = []
     waiting = list(spellings)[::-1]
-    for sound in frontend.read(draft):
-        start, end = origins[sound.span[0]][0], origins[max(sound.span[1] - 1, 0)][1]
-        while waiting and waiting[-1][0] < end:
-            span = waiting.pop()
-            sounds += (given._replace(span=span) for given in spellings[span].sounds)
-        if (start, end) in spellings:
-            if sound.symbol in (" ", PHRASE_BREAK):  # it is the neighbours' as well
-                sounds.append(sound._replace(span=(start, end)))
-        elif any(origin in spellings for origin in origins[slice(*sound.span)]):
+
+    def origin(sound: Sound) -> Span:
+        return origins[sound.span[0]][0], origins[sound.span[1] - 1][1]
+
+    for span, run in itertools.groupby(frontend.read(draft), origin):
+        own = list(run)
+        while waiting and waiting[-1][0] < span[1]:
+            given = waiting.pop()
+            sounds += (sound._replace(span=given) for sound in spellings[given].sounds)
+        if span in spellings:  # a stand-in is one word, so a gap and all after it stay
+            own = list(itertools.dropwhile(lambda s: s.symbol not in (" ", PHRASE_BREAK), own))
+        elif any(each in spellings for each in origins[slice(*own[0].span)]):
             raise UnreadableError(
-                f"{text[start:end]!r} has a pronunciation for a part of a word; give the whole word"
+                f"{text[slice(*span)]!r} has a pronunciation for a part of a word; "
+                "give the whole word"
             )
-        else:
-            sounds.append(sound._replace(span=(start, end)))
+        sounds += (sound._replace(span=span) for sound in own)
     return sounds

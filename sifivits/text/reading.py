@@ -1,12 +1,13 @@
 """Any text as the pieces that one voice can speak."""
 
+import functools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 
 from sifivits.config.schema import Config, DataConfig
 from sifivits.text.language_model import LanguageModel
 from sifivits.text.languages import language_of
-from sifivits.text.lexicon import Entry
+from sifivits.text.lexicon import Entry, in_languages
 from sifivits.text.reader import Reader
 from sifivits.text.sentences import cap_length, split_sentences
 from sifivits.text.sounds import Sentence, UnreadableError
@@ -30,9 +31,14 @@ class VoiceReader:
         dictionary: Iterable[Entry] = (),
         device: str = "cpu",
     ) -> None:
-        self.reader, self.symbols = Reader(data, dictionary), symbols
         self.languages = tuple(languages) or (data.language,)
-        self._model = LanguageModel(data, device) if data.context_model else None
+        self.reader = Reader(data, in_languages(dictionary, self.languages))
+        self.symbols, self._device = symbols, device
+
+    @functools.cached_property
+    def _model(self) -> LanguageModel | None:
+        data = self.reader.data
+        return LanguageModel(data, self._device) if data.context_model else None
 
     @classmethod
     def of(

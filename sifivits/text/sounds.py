@@ -74,11 +74,12 @@ def locate(whole: Sequence[str], parts: Iterable[tuple[Span, Sequence[str]]]) ->
         # A sound that only the context brings, as in liaison, goes with the one before it.
         inserted = [max(edit.src_start - 1, 0)] * count
         places += inserted if edit.tag == "insert" else range(edit.src_start, edit.src_end)[:count]
-    last = len(alone) - 1
-    return [
-        alone[min(place + (alone[place][0] == " " != symbol), last)][1]  # a space has no sound
-        for place, symbol in zip(places, whole, strict=True)
-    ]
+    spans: list[Span] = []
+    for place, symbol in zip(places, whole, strict=True):
+        # A space has no sound, and a word does not start with a gap.
+        span = alone[min(place + (alone[place][0] == " " != symbol), len(alone) - 1)][1]
+        spans.append(spans[-1] if spans and symbol == " " != alone[place][0] else span)
+    return spans
 
 
 def located(symbols: Sequence[str], parts: Iterable[tuple[Span, Sequence[str]]]) -> list[Sound]:

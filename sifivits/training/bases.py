@@ -7,14 +7,17 @@ from sifivits.checkpoint_files import (
     FILE_NAME,
     Checkpoint,
     checkpoint_path,
+    dictionary_of,
     read_generator,
     saved_steps,
 )
 from sifivits.config.schema import PIPER_PREFIX, Config, FinetuneConfig
+from sifivits.data_utils.settling import as_before
 from sifivits.piper import shape
 from sifivits.piper.files import find_model
 from sifivits.piper.graph import PiperGraph
 from sifivits.piper.importing import import_piper
+from sifivits.text.lexicon import Entry
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import short_hash
 
@@ -31,6 +34,26 @@ def settings_to_inherit(config: Config, run_name: str) -> Config:
     if source := _piper_source(base):
         return shape.config_of(PiperGraph(find_model(source)))
     return Config.model_validate(read_generator(Path(base))[1]["config"])
+
+
+def carried_over(config: Config, folder: Path) -> tuple[Config, list[Entry]]:
+    """The config and dictionary that a launch in this folder would prepare with."""
+    if saved_steps(folder, ("G",)):
+        return from_the_run(config, read_generator(folder)[1])
+    if (base := config.finetune.base) and not _piper_source(base):
+        return config, dictionary_from_base(config, read_generator(Path(base))[1])
+    return config, []
+
+
+def from_the_run(config: Config, saved: Checkpoint) -> tuple[Config, list[Entry]]:
+    return as_before(config, Config.model_validate(saved["config"])), dictionary_of(saved)
+
+
+def dictionary_from_base(config: Config, base: Checkpoint) -> list[Entry]:
+    """Only if its phonemes mean the same. `auto` may yet become the base's front end."""
+    theirs = Config.model_validate(base["config"]).data.frontend
+    alike = ("japanese", "chars") if config.data.frontend == "auto" else (config.data.frontend,)
+    return dictionary_of(base) if theirs in alike else []
 
 
 def started_from(saved: Checkpoint, base: str) -> bool:

@@ -25,7 +25,19 @@ from sifivits.utils.files import atomic_write, write_json
 log = logging.getLogger(__name__)
 
 # Settings that decide the shape or meaning of what is saved, so that a run cannot change them.
-FIXED = (*SHAPING, "optimizer.gentle_parts", "data.context_layer", "data.context_revision")
+FIXED = (
+    *SHAPING,
+    "optimizer.gentle_parts",
+    "data.phoneme_style",
+    "data.context_layer",
+    "data.context_revision",
+)
+SETTLED_BY_THE_CORPUS = (
+    "data.language",
+    "data.phoneme_style",
+    "data.context_revision",
+    "model.languages",
+)
 FIXED_EXCEPT = (".dropout", ".follows_shift", "model.temperature", "model.pitch_smoothing")
 
 
@@ -50,10 +62,10 @@ def make_plan(config: Config, folder: Path) -> Plan:
     # Checkpoints come first: a fault in them should not wait for a long preparation.
     saved = checkpoints.newest_whole_set(folder)
     base_files, base_symbols, lacks_posterior = {}, [], False
-    dictionary = []
+    dictionary: list[Entry] = []
     if saved is not None:
-        config, dictionary = as_before(config, _stored_config(saved)), dictionary_of(saved)
-        _refuse_fixed_changes(saved, config, folder, _fixed_keys(_stored_config(saved), config))
+        config, dictionary = bases.from_the_run(config, saved)
+        _refuse_fixed_changes(saved, config, folder, but=SETTLED_BY_THE_CORPUS)
     elif config.finetune.base is not None:
         base_path, base = bases.read_base(config.finetune.base, folder)
         finetune.check_base(base, config)
@@ -61,8 +73,7 @@ def make_plan(config: Config, folder: Path) -> Plan:
         lacks_posterior = finetune.needs_posterior(base, config.finetune)
         if finetune.loads(config.finetune, "text_encoder"):
             base_symbols = base["symbols"]
-            if _stored_config(base).data.frontend == config.data.frontend:
-                dictionary = dictionary_of(base)
+        dictionary = bases.dictionary_from_base(config, base)
 
     corpus = prepare(config, dictionary)
     config = corpus.config
@@ -157,12 +168,16 @@ def _fixed_keys(stored: Config, config: Config) -> tuple[str, ...]:
 
 
 def _refuse_fixed_changes(
-    saved: Checkpoint, config: Config, folder: Path, fixed: tuple[str, ...]
+    saved: Checkpoint, config: Config, folder: Path, but: tuple[str, ...] = ()
 ) -> None:
+    stored = _stored_config(saved)
+    fixed = _fixed_keys(stored, config)
+    if all(len(each.model.languages or ()) < 2 for each in (stored, config)):
+        but += ("model.languages",)  # there is no embedding
     refused = [
         change
         for key, change in _changes(saved, config).items()
-        if key.startswith(fixed) and not key.endswith(FIXED_EXCEPT)
+        if key.startswith(fixed) and not key.endswith(FIXED_EXCEPT + but)
     ]
     if refused:
         raise UserError(
@@ -172,7 +187,7 @@ def _refuse_fixed_changes(
 
 
 def _check_resume(saved: Checkpoint, corpus: Corpus, folder: Path, trained_on: str) -> None:
-    _refuse_fixed_changes(saved, corpus.config, folder, ("data.phoneme_style",))
+    _refuse_fixed_changes(saved, corpus.config, folder)
     for table, needed in [("symbols", corpus.symbols.symbols), ("speakers", corpus.speakers)]:
         if new := sorted(set(needed) - set(saved[table])):
             raise UserError(

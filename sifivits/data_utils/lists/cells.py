@@ -1,11 +1,14 @@
 """Lines to cells, whichever delimiter and quoting they were saved with."""
 
 import csv
+import logging
 import re
 from pathlib import Path
 
 from sifivits.data_utils.lists.locating import names_audio
 from sifivits.utils.errors import UserError
+
+log = logging.getLogger(__name__)
 
 Table = dict[int, list[str]]  # by line number
 
@@ -34,6 +37,9 @@ def split_lines(lines: dict[int, str], delimiter: str, path: Path) -> Table:
             following = [lines[each] for each in numbers[index + 1 : index + MOST_LINES_IN_A_CELL]]
             cells, count = _with_line_breaks(lines[number], following, delimiter, path)
             taken = index + 1 + count
+            if count:
+                last = numbers[index + count]
+                log.warning("%s:%d: its quoted text runs on to line %d.", path, number, last)
         table[number] = cells or lines[number].split(delimiter)  # the quotes are the text's own
     _drop_empty_columns(table)
     return table

@@ -86,6 +86,6 @@ def _guess_three(rows: list[list[str]], path: Path) -> Columns:
     if 2 * len(names) > len(rows):
         if not all(name.isascii() and " " not in name for name in names):
             raise UserError(f"{doubt} {MEND}")
-        if len(names) == len(rows) > 1:
+        if len(names) > 1:
             log.warning("%s It is read as the speaker. %s", doubt, MEND)
     return SPEAKERS

@@ -64,7 +64,7 @@ def _read_list(path: Path, list_format: ListFormat) -> Listing:
     if list_format == "jsonl":
         listing = read_json_lines(lines, path)
     elif list_format in ("jsut", "ita"):
-        listing = read_named_texts(lines, path)
+        listing = read_named_texts(lines, path, with_readings=list_format == "ita")
     else:
         listing = read_table(lines, path, list_format)
     for number, line in overlong.items():

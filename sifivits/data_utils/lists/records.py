@@ -9,13 +9,13 @@ from typing import Any
 
 from sifivits.data_utils.lists.columns import named_columns, warn_of_unused
 from sifivits.data_utils.lists.locating import names_audio
-from sifivits.data_utils.lists.rows import Listing
+from sifivits.data_utils.lists.rows import PART_OF_A_FILE, Listing
 from sifivits.data_utils.lists.tables import TOP_LINES, note_title
 from sifivits.utils.errors import UserError
 
 # Not at a drive's colon, as in `C:\`.
 _NAMED_TEXT = re.compile(r"(?P<path>(?:[A-Za-z]:[\\/])?+[^:|,;\t]+):(?![\\/])(?P<text>.*)")
-_READING = re.compile(r"[,;\t]([^\w,;\t]*+[ァ-ヶー](?:[ァ-ヶー]|[^\w,;\t])*+)$")
+_READING = re.compile(r"[,;\t]([^\w,;\t]*+[ぁ-ゖァ-ヶー](?:[ぁ-ゖァ-ヶー]|[^\w,;\t])*+)$")
 
 
 def read_json_lines(lines: dict[int, str], path: Path) -> Listing:
@@ -34,13 +34,14 @@ def read_json_lines(lines: dict[int, str], path: Path) -> Listing:
         fault = ""
         if record is None:
             cells, fault = {"path": lines[number][:40]}, "is not a JSON object; mend the line"
-        elif any(record.get(key) for key in ("offset", "start", "start_time")):
-            fault = "is a part of a longer file; cut it into a file of its own"
+        elif record.get("offset"):
+            fault = PART_OF_A_FILE
         listing.add(path, number, cells, fault)
+    listing.skip_parts_of_files(keys)
     return listing
 
 
-def read_named_texts(lines: dict[int, str], path: Path) -> Listing:
+def read_named_texts(lines: dict[int, str], path: Path, *, with_readings: bool) -> Listing:
     matches = {number: _NAMED_TEXT.fullmatch(_as_typed(line)) for number, line in lines.items()}
     for number in list(itertools.islice(matches, min(TOP_LINES, len(matches) - 1))):
         if matches[number] or names_audio(lines[number], path):
@@ -48,12 +49,14 @@ def read_named_texts(lines: dict[int, str], path: Path) -> Listing:
         note_title(path, number, lines[number])
         del matches[number]
     texts = [match["text"] for match in matches.values() if match]
-    with_readings = 2 * sum(bool(_part_reading(text)[1]) for text in texts) > len(texts)
+    with_readings |= 2 * sum(bool(_part_reading(text)[1]) for text in texts) > len(texts)
     listing = Listing("name:text,reading" if with_readings else "name:text", has_speakers=False)
     for number, match in matches.items():
         name, text = match.groups() if match else (lines[number], "")
         text, reading = _part_reading(text) if with_readings else (text, "")
-        listing.add(path, number, {"path": name.strip(), "text": text.strip(), "reading": reading})
+        unclear = with_readings and not reading and "," in text
+        cells = {"path": name.strip(), "text": text.strip(), "reading": reading}
+        listing.add(path, number, cells, "has no reading in kana after its last comma" * unclear)
     return listing
 
 

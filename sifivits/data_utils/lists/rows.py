@@ -1,7 +1,8 @@
 """A row of a corpus, and the account of one that cannot be used."""
 
 import unicodedata
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ DEFAULT_SPEAKER = "default"
 # Half a minute of speech is about 500 characters, and 20,000 with word times in JSON.
 LONGEST_TEXT, LONGEST_LINE = 5_000, 100_000
 SHOWN = 300  # characters of a path, in messages
+PART_OF_A_FILE = "is a part of a longer file; cut it into a file of its own"
 
 
 class Phones(NamedTuple):
@@ -65,7 +67,7 @@ class Listing:
             cells.get("text") or cells.get("raw", ""),
             cells.get("language") or None,
             cells.get("reading") or None,
-            phones if any(phones) else None,
+            phones if "phones" in cells else None,
         )
         if not fault and not (row.text and row.speaker and row.path):
             fault = f"is not a whole `{self.form}` row"
@@ -75,3 +77,10 @@ class Listing:
             self.skipped.append(Skipped(row, fault))
         else:
             self.rows.append(row)
+
+    def skip_parts_of_files(self, headings: Iterable[str]) -> None:
+        """Times may only say where a clip was cut from. If rows share a file, it is not cut yet."""
+        if {name.strip().lower() for name in headings} & {"offset", "start", "start_time"}:
+            counts = Counter(row.path for row in [*self.rows, *(row for row, _ in self.skipped)])
+            self.skipped += [Skipped(r, PART_OF_A_FILE) for r in self.rows if counts[r.path] > 1]
+            self.rows = [row for row in self.rows if counts[row.path] == 1]

@@ -53,11 +53,12 @@ def read_corpora(data: DataConfig, cache: Path) -> Corpora:
         log.info("%s is read as %s%s.", path, listing.form, said_by)
         if speaker or source.language:
             listing.rows = [_completed(row, speaker, source.language) for row in listing.rows]
-        listing.has_speakers &= speaker is None
+        listing.has_speakers |= source.speaker is not None
         return source.path, listing
 
     corpora = Corpora(*([*map(read, _sources(given))] for given in (data.train, data.val)))
     _warn_of_shared_numbers(corpora.train)
+    _warn_of_joined_lists(corpora.train)
     _warn_of_like_names({row.speaker for _, each in corpora.train for row in each.rows})
     return corpora
 
@@ -96,6 +97,20 @@ def _warn_of_shared_numbers(listings: Listings) -> None:
             "If that is wrong, rename them in the lists.",
             some_of(shared),
         )
+
+
+def _warn_of_joined_lists(listings: Listings) -> None:
+    by_home = defaultdict(list)
+    for place, listing in listings:
+        if not listing.has_speakers:
+            by_home[_home(place)].append(place)
+    for places in by_home.values():
+        if len(places) > 1:
+            log.warning(
+                "%s name no speaker and share a folder, so they are taken as one person. "
+                "If that is wrong, write each as {path: ..., speaker: ...}.",
+                some_of(places),
+            )
 
 
 def _warn_of_like_names(speakers: set[str]) -> None:

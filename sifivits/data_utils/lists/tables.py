@@ -19,7 +19,8 @@ TOP_LINES = 5  # among which a title or a header may be
 def read_table(lines: dict[int, str], path: Path, list_format: ListFormat) -> Listing:
     delimiter = find_delimiter(list(lines.values()), path)
     table = split_lines(lines, delimiter, path)
-    columns = _take_header(table, path)
+    headings = _take_header(table, path)
+    columns = named_columns(headings)
     if columns is None and list_format == "header":
         raise UserError(
             f"{path}: no header names a path and a text, as `file_name,transcription` does. "
@@ -37,17 +38,18 @@ def read_table(lines: dict[int, str], path: Path, list_format: ListFormat) -> Li
             cells.pop()  # a spreadsheet pads every row to its widest
         if columns[-1] == "text" and cells[last:]:  # the text may itself hold the delimiter
             cells = [*cells[:last], delimiter.join(cells[last:])]
-        named = {column: cell.strip() for column, cell in zip(columns, cells, strict=False)}
+        named = dict.fromkeys(columns, "") | dict(zip(columns, map(str.strip, cells), strict=False))
         fault = f"has more cells than `{listing.form}`" if len(cells) > len(columns) else ""
         listing.add(path, number, named, fault)
+    listing.skip_parts_of_files(headings)
     texts = {row.text for row in listing.rows}
     if 3 * len(texts) <= len(listing.rows) and not any(" " in text for text in texts):
         log.warning("%s: the texts are only %s. Is a column missing?", path, some_of(sorted(texts)))
     return listing
 
 
-def _take_header(table: Table, path: Path) -> Columns | None:
-    """Remove a header row and any title above it, and give the columns that it names."""
+def _take_header(table: Table, path: Path) -> list[str]:
+    """Remove a header row and any title above it, and give its headings."""
     for number in list(itertools.islice(table, TOP_LINES)):
         if columns := named_columns(headings := table[number]):
             warn_of_unused(headings, columns, f"{path}:{number}")
@@ -57,8 +59,8 @@ def _take_header(table: Table, path: Path) -> Columns | None:
             # Lists that were joined repeat it.
             for line in [line for line, cells in table.items() if cells == headings]:
                 del table[line]
-            return columns
-    return None
+            return headings
+    return []
 
 
 def _take_title(table: Table, path: Path) -> None:
