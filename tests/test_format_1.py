@@ -45,5 +45,5 @@ def test_it_keeps_its_ways_under_a_config_that_leaves_them_open(tmp_path, caplog
     data = DataConfig(**data | {"train": str(filelist), "frontend": "auto"})
     config = make_plan(stored.model_copy(update={"data": data}), run).config
     assert (config.data.frontend, config.data.f0_limits) == ("chars", "fixed")
-    assert config.model.languages == ()
+    assert (config.data.f0_tracker, config.model.languages) == ("dio_full", ())
     assert "clips have changed" not in caplog.text

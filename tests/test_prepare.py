@@ -73,7 +73,7 @@ def test_other_formats_are_found_by_their_name_alone(recordings, extension):
     np.testing.assert_allclose(decoded.wave[800:7200], tone()[800:7200], atol=0.03)
 
 
-@pytest.mark.parametrize("tracker", ["dio", "harvest", "swiftf0"])
+@pytest.mark.parametrize("tracker", ["dio", "dio_full", "harvest", "swiftf0"])
 @pytest.mark.parametrize("rate", [16000, 44100])
 def test_each_tracker_follows_a_glide_in_time(recordings, tracker, rate):
     hz = np.geomspace(120, 330, 16000)

@@ -46,7 +46,7 @@ FftSize = Annotated[int, Field(ge=32, multiple_of=8)]
 Semitones = Annotated[float, Field(ge=-24, le=24)]
 Location = Annotated[str, Field(min_length=1)]
 SignalType = Literal["sine", "sines", "pulses", "noise", "uv"]
-Tracker = Literal["dio", "harvest", "swiftf0"]
+Tracker = Literal["dio", "dio_full", "harvest", "swiftf0"]
 F0Kind = Literal["raw", "continuous"]
 ListFormat = Literal[
     "auto", "vits", "ljspeech", "piper", "bert-vits2", "header", "jsonl", "jsut", "ita", "folder"
@@ -134,8 +134,8 @@ class DataConfig(Section):
     """How far silence lies below a clip's loudest moment, for trimming and for the report."""
     loudness: Annotated[float, Field(ge=-50, le=-10)] | None = None
     """If set, every clip is brought to this loudness in LUFS, such as -23."""
-    f0_tracker: Tracker = "dio"
-    """`dio`, `harvest` or `swiftf0`."""
+    f0_tracker: Tracker | None = None
+    """`dio`, `dio_full`, `harvest` or `swiftf0`. The default is `dio`."""
     f0_limits: Literal["per_speaker", "fixed"] | None = None
     """`per_speaker` narrows `audio.f0_min` and `f0_max`. The default is `fixed` if you set one."""
 

@@ -96,6 +96,8 @@ def read_if_whole(entry: Path, read: Callable[[Path], Content], owner: object) -
 def _recording_settings(config: Config) -> str:
     audio = config.audio
     optional = config.data.model_dump(include=OPTIONAL_SETTINGS, exclude_defaults=True)
+    if config.data.f0_tracker == "dio_full":  # which older runs have, under names without it
+        del optional["f0_tracker"]
     settings = (CACHE_VERSION, audio.sample_rate, audio.hop_length, audio.f0_min, audio.f0_max)
     return repr((*settings, *sorted(optional.items())))
 

@@ -8,11 +8,14 @@ import types
 from typing import Any
 
 import numpy as np
+import soxr
 from numpy.typing import NDArray
 
 from sifivits.config.schema import AudioConfig, Tracker
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
+
+SEARCH_RATE = 8000
 
 
 def _import_pyworld() -> types.ModuleType:
@@ -31,7 +34,7 @@ pyworld = _import_pyworld()
 
 
 def track_f0(
-    wave: NDArray[np.float32], audio: AudioConfig, tracker: Tracker = "dio"
+    wave: NDArray[np.float32], audio: AudioConfig, tracker: Tracker | None = "dio_full"
 ) -> NDArray[np.float32]:
     """F0 in Hz at the middle of each frame, 0 where unvoiced."""
     frames = len(wave) // audio.hop_length
@@ -39,19 +42,20 @@ def track_f0(
         return _track_by_swiftf0(wave, audio, frames)
     # WORLD's frames start at sample 0 and their count is sometimes one off, so pad and then cut.
     samples = np.pad(wave[audio.hop_length // 2 :], (0, audio.hop_length)).astype(np.float64)
-    f0, times = getattr(pyworld, tracker)(
-        samples,
-        audio.sample_rate,
-        f0_floor=audio.f0_min,
-        f0_ceil=audio.f0_max,
-        frame_period=1000 * audio.hop_length / audio.sample_rate,
-    )
-    if tracker == "dio":  # Harvest refines its own
-        f0 = pyworld.stonemask(samples, f0, times, audio.sample_rate)
-    return f0[:frames].astype(np.float32)
+    rate = audio.sample_rate
+    limits = {"f0_floor": audio.f0_min, "f0_ceil": audio.f0_max}
+    period = 1000 * audio.hop_length / rate
+    if tracker == "harvest":
+        f0, _ = pyworld.harvest(samples, rate, frame_period=period, **limits)
+        return f0[:frames].astype(np.float32)
+    # DIO looks only at the lowest harmonic, so the upper band just costs time.
+    low_rate = min(rate, max(SEARCH_RATE, round(4 * audio.f0_max))) if tracker == "dio" else rate
+    searched = samples if low_rate == rate else soxr.resample(samples, rate, low_rate)
+    rough, times = pyworld.dio(searched, low_rate, frame_period=period, **limits)
+    return pyworld.stonemask(samples, rough, times, rate)[:frames].astype(np.float32)
 
 
-def check_tracker(tracker: Tracker, audio: AudioConfig) -> None:
+def check_tracker(tracker: Tracker | None, audio: AudioConfig) -> None:
     """A missing extra, or limits outside its range, should show before any clip is read."""
     if tracker == "swiftf0":
         try:

@@ -52,9 +52,7 @@ def prepare(config: Config, dictionary: Sequence[Entry] = ()) -> Corpus:
     for place, listing in corpora.train:
         settling.warn_of_scripts(place, listing.rows, config)
     model = LanguageModel(config.data, best_device()) if config.data.context_model else None
-    config = settling.settle_context(config, model)
-    if config.data.f0_limits is None:
-        config = settling.changed(config, "data", f0_limits="per_speaker")
+    config = settling.settle_f0(settling.settle_context(config, model))
     if config.data.dictionary:
         dictionary = read_dictionary(Path(config.data.dictionary), config.data)
     reader = Reader(config.data, dictionary)

@@ -25,6 +25,7 @@ def as_before(config: Config, stored: Config) -> Config:
         "frontend": (data.frontend == "auto", old_data.frontend),
         "language": (not _has_language(data), old_data.language),
         "f0_limits": (data.f0_limits is None, old_data.f0_limits or "fixed"),
+        "f0_tracker": (data.f0_tracker is None, old_data.f0_tracker or "dio_full"),
         "context_revision": (data.context_revision is None, old_data.context_revision),
     }
     config = changed(config, "data", **{key: old for key, (left, old) in kept.items() if left})
@@ -69,6 +70,11 @@ def settle_reading(config: Config, rows: Sequence[Row]) -> Config:
             "The texts are read, and not the list's phones. data.frontend=phonemes reads those."
         )
     return changed(config, "data", frontend=frontend, language=language, phoneme_style=style)
+
+
+def settle_f0(config: Config) -> Config:
+    tracker, limits = config.data.f0_tracker or "dio", config.data.f0_limits or "per_speaker"
+    return changed(config, "data", f0_tracker=tracker, f0_limits=limits)
 
 
 def settle_context(config: Config, model: LanguageModel | None) -> Config:
