@@ -238,6 +238,14 @@ def test_a_flat_config_reads_japanese_as_japanese(bilingual, filelist, tmp_path)
         assert f"{data.frontend} {data.language}" == expected
 
 
+def test_a_reading_that_openjtalk_misses_is_named(project, filelist, tmp_path):
+    rows = ["今日は,キョーワ", "辛い,ツライ", "辛い,カライ"]
+    lines = [f"{filelist.parent}/wavs/00{n}:{row}" for n, row in enumerate(rows)]
+    (tmp_path / "ita.txt").write_text("\n".join(lines), encoding="utf-8")
+    config = project.config(f"data.train={tmp_path / 'ita.txt'}", "data.frontend=japanese")
+    assert [row.text for kind, row, _ in prepare(config).doubts if kind == "reading"] == ["辛い"]
+
+
 def test_real_japanese_trains_and_speaks(tmp_path):
     project = Project(tmp_path, shared_path("data/commonvoice_ja"))
     run = project.train("data.frontend=japanese", "train.batch_size=1", "train.max_steps=1")

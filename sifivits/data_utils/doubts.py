@@ -19,6 +19,7 @@ QUIET_PEAK = 0.03  # -30 dB
 NARROW_BAND = 0.8  # of the band that the voice is trained for
 ODD_RATE = 1.5  # times the speaker's median, either way
 LEAST_CLIPS_FOR_A_RATE = 4
+SAME_SOUNDS = {"ou": "o", "ei": "e", "iu": "yu", "ha": "wa", "he": "e"}
 
 
 def find_doubts(train: list[Clip], val: list[Clip], reader: Reader, config: Config) -> list[Doubt]:
@@ -137,8 +138,8 @@ def _of_the_reading(clip: Clip, reader: Reader) -> Iterator[Doubt]:
 
 
 def _outline(sentence: Sentence) -> str:
-    """Without what kana leave open: vowel length, devoicing, and the particles は and へ."""
+    """Without what kana leave open: vowel length, devoicing, 言う, and the particles は and へ."""
     phonemes = "".join(sound.symbol.lower() for sound in sentence.sounds if sound.tone)
-    for written, spoken in [("ou", "o"), ("ei", "e"), ("ha", "wa"), ("he", "e")]:
+    for written, spoken in SAME_SOUNDS.items():
         phonemes = phonemes.replace(written, spoken)
     return "".join(letter for letter, _ in itertools.groupby(phonemes))
