@@ -87,6 +87,7 @@ def train(folder: Path, name: str, seconds: float) -> int:
         if state.position.step >= 1000 * seconds:
             break
     trainer.save()
+    trainer.saver.close()
     return steps
 
 

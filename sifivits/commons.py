@@ -1,6 +1,7 @@
 """Masks, segments and length regulation. Nothing here reads a value back from the device."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -53,6 +54,20 @@ def full_precision(values: Tensor) -> AbstractContextManager[Any]:
     if not torch.amp.is_autocast_available(values.device.type):
         return nullcontext()
     return torch.autocast(values.device.type, enabled=False)
+
+
+@contextmanager
+def without_tf32(values: Tensor) -> Iterator[None]:
+    """For a matrix product whose small differences matter. TF32 keeps only 10 bits."""
+    if not values.is_cuda:  # the flag is global, and plots are made on another thread
+        yield
+        return
+    matmul = torch.backends.cuda.matmul
+    allowed, matmul.allow_tf32 = matmul.allow_tf32, False
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = allowed
 
 
 def sequence_mask(lengths: Tensor, size: int) -> Tensor:

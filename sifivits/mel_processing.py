@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from sifivits.commons import full_precision
+from sifivits.commons import full_precision, without_tf32
 from sifivits.config.schema import AudioConfig
 from sifivits.mel_scale import mel_filters
 
@@ -38,7 +38,7 @@ def spectrogram(wave: Tensor, audio: AudioConfig, frame_lengths: Tensor | None =
 
 def to_log_mel(magnitude: Tensor, audio: AudioConfig, floor: float = 1e-5) -> Tensor:
     """[B, bins, frames] -> [B, mel bands, frames]."""
-    with full_precision(magnitude):
+    with full_precision(magnitude), without_tf32(magnitude):
         return (_mel_filters(audio, magnitude.device) @ magnitude).clamp(min=floor).log()
 
 

@@ -3,7 +3,8 @@ import torch
 from helpers import SCRIPT, metrics_of, run_command
 
 from sifivits import Voice
-from sifivits.modules.monotonic_alignment import search
+from sifivits.commons import Gaussian
+from sifivits.modules.monotonic_alignment import log_likelihoods, search
 from sifivits.training.step import train_step
 
 pytestmark = pytest.mark.cuda
@@ -18,7 +19,8 @@ def test_search_equals_the_cpu_search():
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_step_never_waits_for_the_gpu(project, precision):
     state, batch = project.state_and_batch(f"train.precision={precision}", device="cuda")
-    train_step(state, batch)  # the first one copies the mel filters over
+    for _ in range(3):  # these copy the mel filters over, compile, and record CUDA graphs
+        train_step(state, batch)
     torch.cuda.set_sync_debug_mode("error")
     try:
         metrics = train_step(state, batch)
@@ -34,3 +36,31 @@ def test_every_gpu_trains_and_the_voice_speaks_on_one(project):
     assert result.returncode == 0, result.stderr
     assert metrics_of(project.root / "run")[-1]["val/mel"] > 0
     assert Voice.load(project.root / "run", device="cuda").say("ma").seconds > 0
+
+
+def test_triton_finds_the_path_of_long_clips_without_falling_back():
+    from sifivits.modules.alignment_kernel import search_in_one_kernel
+
+    scores = torch.randn(8, 900, 301)
+    lengths = {"frame_lengths": torch.arange(893, 901), "symbol_lengths": torch.arange(294, 302)}
+    found = search_in_one_kernel(scores.cuda(), **{name: x.cuda() for name, x in lengths.items()})
+    assert torch.equal(found.cpu(), search(scores, **lengths))
+
+
+def test_cuda_graphs_follow_eager_steps(project, caplog):
+    def losses(*overrides):
+        state, batch = project.state_and_batch("train.tf32=false", *overrides, device="cuda")
+        return [float(train_step(state, batch)["loss/generator"]) for _ in range(5)]
+
+    skips = torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+    assert losses() == pytest.approx(losses("train.compile=false"), rel=0.02)
+    assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
+    assert "failed" not in caplog.text
+
+
+def test_alignment_scores_keep_float32_under_tf32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    latent, prior = torch.randn(2, 192, 256), Gaussian(*torch.randn(2, 2, 192, 64) / 4)
+    found = log_likelihoods(latent.cuda(), Gaussian(*(part.cuda() for part in prior)))
+    torch.testing.assert_close(found.cpu(), log_likelihoods(latent, prior), rtol=1e-5, atol=0)
+    assert torch.backends.cuda.matmul.allow_tf32

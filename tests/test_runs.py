@@ -167,7 +167,7 @@ def test_weights_that_are_not_finite_are_never_saved(project, tmp_path):
     state, _ = project.state_and_batch()
     state.duration_discriminator.parameters[0].data[0] = torch.nan
     with pytest.raises(UserError, match="weights of DUR are not finite"):
-        checkpoints.save_set(state, tmp_path, {})
+        checkpoints.copy_set(state, {})
     assert not checkpoint_names(tmp_path)
 
 

@@ -439,6 +439,10 @@ class TrainConfig(Section):
     """Frames of each clip that the vocoder and its discriminator see in a step."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """`fp32`, `bf16` or `fp16`. `auto` is bf16 on a GPU that has it, and otherwise fp32."""
+    tf32: bool = True
+    """Whether a GPU may use TF32 for the networks' float32 products and convolutions."""
+    compile: bool | None = None
+    """Whether to compile the vocoder and its discriminator. The default is to, on a GPU."""
     processes: Literal["auto"] | PositiveInt = "auto"
     """Training processes. `auto` is one for each GPU, or one on a CPU."""
     num_workers: NonNegativeInt = 4

@@ -12,7 +12,7 @@ from sifivits.data_utils.pitch_shift import shifted_segment
 from sifivits.sifigan.excitation import make_excitation
 
 # Convolution libraries plan a kernel for every new shape, so fewer shapes train faster.
-PAD_MULTIPLE = 8
+LEAST_STEP, LENGTHS_PER_OCTAVE = 8, 32
 
 
 def collate(
@@ -22,8 +22,8 @@ def collate(
     generator = torch.Generator().manual_seed(seed)
     hop = config.audio.hop_length
     lengths = torch.tensor([len(example.hz) for example in examples])
-    multiple = 1 if whole else PAD_MULTIPLE
-    frames = max(_round_up(int(lengths.max()), multiple), config.train.segment_frames)
+    round_up = int if whole else padded_length
+    frames = max(round_up(int(lengths.max())), config.train.segment_frames)
     size = frames if whole else config.train.segment_frames
 
     audio = padded([example.audio for example in examples], frames * hop)
@@ -47,7 +47,7 @@ def collate(
     pieces = [example.piece for example in examples]
     symbol_lengths = [len(piece.ids) for piece in pieces]
     return Batch(
-        script=Script.of(pieces, _round_up(max(symbol_lengths), multiple)),
+        script=Script.of(pieces, round_up(max(symbol_lengths))),
         symbol_lengths=torch.tensor(symbol_lengths),
         speakers=torch.tensor([example.speaker for example in examples]),
         audio=audio,
@@ -75,5 +75,6 @@ def _draw_shifts(
     }
 
 
-def _round_up(length: int, multiple: int) -> int:
-    return length + -length % multiple
+def padded_length(length: int) -> int:
+    step = max(LEAST_STEP, 2 ** (length.bit_length() - 1) // LENGTHS_PER_OCTAVE)
+    return length + -length % step

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sifivits.config.schema import TrainConfig
 from sifivits.utils.seeds import derive_seed
 
-MAX_BUCKETS = 32
-LEAST_BATCHES_PER_BUCKET = 4  # fewer, and the same clips would meet in every epoch
+JITTER = 0.015  # of each length before sorting, so that other clips meet in each epoch
+LEAST_BATCHES = 8  # with fewer, the same clips would meet all the same, so they are not sorted
 
 
 class Position(NamedTuple):
@@ -54,10 +54,9 @@ class BucketSampler:
     def epoch(self, epoch: int) -> list[NDArray[np.intp]]:
         """The batches of all ranks together, in the order of training."""
         random = np.random.default_rng(derive_seed(self.config.seed, "epoch", epoch))
-        full_batches = len(self.frames) // (self.config.batch_size * self.ranks)
-        count = min(MAX_BUCKETS, max(1, full_batches // LEAST_BATCHES_PER_BUCKET))
-        buckets = np.array_split(np.argsort(self.frames, kind="stable"), count)
-        batches = list(self._cut(np.concatenate([random.permutation(b) for b in buckets])))
+        draws = random.uniform(-1, 1, len(self.frames))
+        few = len(self.frames) < LEAST_BATCHES * self.config.batch_size * self.ranks
+        batches = list(self._cut(np.argsort(draws if few else self.frames * (1 + JITTER * draws))))
         order = random.permutation(len(batches)).tolist()
         if epoch == 0:
             # Running out of memory shows at once. Two, as the first step has no optimiser state.

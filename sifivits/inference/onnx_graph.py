@@ -15,6 +15,7 @@ from torch.nn.utils import parametrize
 
 from sifivits.batch import Script
 from sifivits.commons import LOOP_SAMPLES, Noise, noise_loops
+from sifivits.inference.onnx_speed import make_convolutions_planar
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.utils.extras import from_extra
 
@@ -134,6 +135,7 @@ def build_graph(synthesizer: Synthesizer) -> Any:
     model.producer_name = "sifivits"
     for node in model.graph.node:
         del node.metadata_props[:]  # stack traces, with this machine's paths
+    make_convolutions_planar(model.graph)
     # An input that has an initializer may be left out, as Piper's runtime does.
     for name, value in OPTIONAL_INPUTS.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from sifivits.commons import Gaussian, full_precision
+from sifivits.commons import Gaussian, full_precision, without_tf32
+from sifivits.utils.fallback import WithFallback
 
 
 class Aids(NamedTuple):
@@ -28,7 +29,7 @@ def log_likelihoods(latent: Tensor, prior: Gaussian) -> Tensor:
 
     A constant is left out, since it cannot change the best path.
     """
-    with full_precision(latent):
+    with full_precision(latent), without_tf32(latent):
         frames = latent.float().transpose(1, 2)
         precision = (-2 * prior.log_scale).exp()
         offset = (prior.log_scale + 0.5 * prior.mean.square() * precision).sum(1, keepdim=True)
@@ -56,7 +57,8 @@ def with_guide(scores: Tensor, *, frame_mask: Tensor, symbol_mask: Tensor, weigh
 def search(scores: Tensor, *, frame_lengths: Tensor, symbol_lengths: Tensor) -> Tensor:
     """Scores [B, frames, symbols] -> the best path's durations [B, symbols], 0 in the padding."""
     if scores.device.type != "cpu":
-        return search_on_device(scores, frame_lengths=frame_lengths, symbol_lengths=symbol_lengths)
+        find = _search_on_gpu if scores.is_cuda else search_on_device
+        return find(scores, frame_lengths=frame_lengths, symbol_lengths=symbol_lengths)
     arrays = (tensor.contiguous().numpy() for tensor in (scores, frame_lengths, symbol_lengths))
     return torch.from_numpy(_search_on_host(*arrays))
 
@@ -81,6 +83,20 @@ def search_on_device(scores: Tensor, *, frame_lengths: Tensor, symbol_lengths: T
         path.append(previous[frame].gather(1, path[-1]))
     durations = torch.zeros_like(previous[0])
     return durations.scatter_add_(1, torch.cat(path[::-1], dim=1), inside[..., 0].T.long())
+
+
+def _search_by_triton(scores: Tensor, *, frame_lengths: Tensor, symbol_lengths: Tensor) -> Tensor:
+    from sifivits.modules.alignment_kernel import search_in_one_kernel  # torch may lack Triton
+
+    return search_in_one_kernel(scores, frame_lengths=frame_lengths, symbol_lengths=symbol_lengths)
+
+
+_search_on_gpu = WithFallback(
+    "Triton's alignment search",
+    fast=_search_by_triton,
+    plain=search_on_device,
+    fatal=(torch.OutOfMemoryError,),
+)
 
 
 @numba.njit(nogil=True)

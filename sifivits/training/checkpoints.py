@@ -25,17 +25,34 @@ from sifivits.utils.errors import UserError
 log = logging.getLogger(__name__)
 
 
-def save_set(state: State, folder: Path, voice: dict[str, Any], best: Best | None = None) -> None:
-    """Write all three files under other names, and only then rename them. `voice` goes into G."""
+def copy_set(
+    state: State, voice: dict[str, Any], best: Best | None = None
+) -> dict[str, Checkpoint]:
+    """Each file's content, on the CPU and safe from later steps. `voice` goes into G."""
     state.require_healthy()
     step, epoch, batch = state.position
     shared = {"format_version": FORMAT_VERSION, "step": step, "iteration": epoch}
     progress = {"batches_done": batch, "scaler": state.scaler.state_dict()}
     extras = {"G": voice | progress | {"best": best._asdict() if best else None}}
+    return {
+        name: shared | _copied(learner.state_dict()) | extras.get(name, {})
+        for name, learner in state.learners.items()
+    }
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _copied(item) for key, item in value.items()}
+    return value.to("cpu", copy=True) if isinstance(value, torch.Tensor) else value
+
+
+def write_set(files: dict[str, Checkpoint], folder: Path, *, keep: int, best: Best | None) -> None:
+    """Write all three under other names, and only then rename them and remove older sets."""
+    step = files["G"]["step"]
     try:
-        for name, learner in state.learners.items():
+        for name, content in files.items():
             with _partial(folder, name, step).open("wb") as file:
-                torch.save(shared | learner.state_dict() | extras.get(name, {}), file)
+                torch.save(content, file)
                 file.flush()
                 os.fsync(file.fileno())
     except (OSError, RuntimeError) as error:  # torch reports a failed write as a RuntimeError
@@ -47,7 +64,6 @@ def save_set(state: State, folder: Path, voice: dict[str, Any], best: Best | Non
             "Free some space and run again."
         ) from error
     _commit(folder, step)
-    keep = state.config.train.keep_checkpoints
     for old in set(saved_steps(folder)[keep:] if keep else []) - {best.step if best else None}:
         for name in NETWORKS:
             checkpoint_path(folder, name, old).unlink(missing_ok=True)

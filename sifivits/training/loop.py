@@ -24,6 +24,7 @@ from sifivits.training.step import Metrics, train_step
 from sifivits.training.stopping import last_step, reached_limit
 from sifivits.training.validation import validate
 from sifivits.training.world import World, describe
+from sifivits.utils.background import Background
 from sifivits.utils.errors import UserError
 from sifivits.utils.signals import catch_stop_signals
 
@@ -54,6 +55,8 @@ def run(plan: Plan, world: World) -> State:
 def starting_state(plan: Plan, world: World) -> State:
     state = State(plan.config, world, symbols=len(plan.symbols), speakers=len(plan.speakers))
     log.info("%s", describe(world, state.precision))
+    if state.compiled:
+        log.info("Compiling makes the first steps take minutes. train.compile=false turns it off.")
     sizes = (
         f"{name} {sum(p.numel() for p in learner.parameters) / 1e6:.2f} M"
         for name, learner in state.learners.items()
@@ -99,6 +102,7 @@ class Loop:
         self.pace = Pace(self.config, self.world.device)
         self.records: Records | None = None
         self.saved_step, self.best = start.step, plan.best
+        self.saver = Background()
 
     def run(self) -> str:
         """Returns what stopped the run."""
@@ -109,12 +113,16 @@ class Loop:
         with ExitStack() as stack:
             signal = stack.enter_context(catch_stop_signals())
             stack.enter_context(closing(batches))
+            stack.enter_context(closing(self.saver))
             if self.world.is_main:
                 self.records = Records(self.plan.folder, self.config.audio, start.step)
                 stack.enter_context(closing(self.records))
                 stack.enter_context(self.display.bar)
             while True:
+                self.saver.check()
                 with self.saving_on_failure():
+                    if self.records is not None:
+                        self.records.check()
                     batch, after = next(batches)
                 metrics = self.advance(batch, after)
                 signalled, late = self.world.any(signal.is_set(), self.display.out_of_time)
@@ -142,7 +150,7 @@ class Loop:
         if saving or (self.best and self.best.step == step):
             self.save()
         if saving or validating:
-            self.world.wait_for_all()  # here, since NCCL would not wait as long for a slow disk
+            self.world.wait_for_all()  # here, since NCCL would not wait as long
 
     @contextmanager
     def saving_on_failure(self) -> Iterator[None]:
@@ -198,12 +206,17 @@ class Loop:
             "corpus": self.plan.fingerprint,
         }
         with self.pace.paused():
-            checkpoints.save_set(self.state, self.plan.folder, voice, self.best)
-        self.saved_step = self.state.position.step
-        best = (
-            f" The best by val/{self.best.metric} is G_{self.best.step}.pth." if self.best else ""
-        )
-        log.info("Saved step %d.%s", self.saved_step, best)
+            self.saver.wait()  # first, so that only one copy is in memory
+            copied = checkpoints.copy_set(self.state, voice, self.best)
+        self.saved_step = step = self.state.position.step
+        best, keep = self.best, self.config.train.keep_checkpoints
+
+        def write() -> None:
+            checkpoints.write_set(copied, self.plan.folder, keep=keep, best=best)
+            note = f" The best by val/{best.metric} is G_{best.step}.pth." if best else ""
+            log.info("Saved step %d.%s", step, note)
+
+        self.saver.start(write)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from matplotlib.image import imread
@@ -15,6 +16,7 @@ from sifivits.config.schema import AudioConfig
 from sifivits.text.sounds import tidy
 from sifivits.training.plots import PLOTS
 from sifivits.training.validation import Sample
+from sifivits.utils.background import Background
 from sifivits.utils.files import atomic_write, explaining_write_errors
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ class Records:
         """What an earlier launch recorded after `start_step` is dropped, as it is done again."""
         self.folder = folder
         self.audio = audio
+        self._plotter = Background()
         self.metrics_path = folder / "metrics.jsonl"
         self._drop_metrics_after(start_step)
         with explaining_write_errors(folder):
@@ -40,6 +43,13 @@ class Records:
                 self.board.add_scalar(name, value, step)
 
     def add_samples(self, step: int, samples: Sequence[Sample], tests: dict[str, Tensor]) -> None:
+        """In the background. `check` and `close` raise what went wrong."""
+        self._plotter.start(lambda: self._add_samples(step, samples, tests))
+
+    def check(self) -> None:
+        self._plotter.check()
+
+    def _add_samples(self, step: int, samples: Sequence[Sample], tests: dict[str, Tensor]) -> None:
         folder = self.folder / "eval" / f"step_{step:07d}"
         with explaining_write_errors(self.folder):
             for index, sample in enumerate(samples):
@@ -49,8 +59,8 @@ class Records:
             self.board.flush()
 
     def close(self) -> None:
-        with explaining_write_errors(self.folder):
-            self.board.close()
+        with explaining_write_errors(self.folder), closing(self.board):
+            self._plotter.close()
 
     def _add_audio(self, step: int, tag: str, wave: Tensor, path: Path) -> None:
         self.board.add_audio(tag, wave.clamp(-1, 1), step, self.audio.sample_rate)

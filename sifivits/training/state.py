@@ -14,6 +14,7 @@ from sifivits.models.duration import DurationDiscriminator
 from sifivits.models.parts import parameters_of
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.sifigan.discriminators import WaveformDiscriminator
+from sifivits.training.compiling import compile_for_training, wants_compiling
 from sifivits.training.muon import MuonWithAdamW
 from sifivits.training.schedule import learning_rate
 from sifivits.training.world import World, choose_precision
@@ -125,6 +126,14 @@ class State:
         )
         self.waveform_discriminator = Learner(waveform, config.optimizer, world)
         self.duration_discriminator = Learner(duration, config.optimizer, world)
+        if world.device.type == "cuda":
+            torch.backends.cuda.matmul.allow_tf32 = config.train.tf32
+            torch.backends.cudnn.allow_tf32 = config.train.tf32
+        self.compiled = wants_compiling(config.train, world.device)
+        self.full_batch = False  # of the step under way
+        if self.compiled:
+            compile_for_training(synthesizer.vocoder, "the vocoder", lambda: self.full_batch)
+            compile_for_training(waveform, "the discriminator", lambda: self.full_batch)
 
     @property
     def learners(self) -> dict[str, Learner[Any]]:

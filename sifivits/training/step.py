@@ -19,6 +19,9 @@ def train_step(state: State, batch: Batch) -> Metrics:
     config, step = state.config, state.position.step
     # With no random state carried between steps, resuming has none to restore.
     torch.manual_seed(derive_seed(config.train.seed, "step", step, state.world.rank))
+    state.full_batch = len(batch.speakers) == config.train.batch_size
+    if state.compiled:
+        torch.compiler.cudagraph_mark_step_begin()  # the last step's outputs may be overwritten
     with state.autocast():
         aids = schedule.alignment_aids(config.alignment, step)
         output = state.synthesizer.synced(batch, Noise(), aids)

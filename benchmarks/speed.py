@@ -1,0 +1,246 @@
+"""A training step beside a plain one: `python benchmarks/speed.py [-c 44khz] [KEY=VALUE ...]`.
+
+It needs no corpus, and uses a GPU if there is one. A step has clips of 400 frames and 60 symbols.
+With `data.train`, padding is measured on that corpus, and otherwise on made-up lengths.
+"""
+
+import argparse
+import logging
+import resource
+import tempfile
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from plain_step import plain_state, plain_step
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from sifivits.audio_files import write_audio
+from sifivits.batch import Batch
+from sifivits.config import Config, load_config
+from sifivits.data_utils import synthetic
+from sifivits.data_utils.collate import collate, padded_length
+from sifivits.data_utils.dataset import ClipDataset, Example
+from sifivits.data_utils.loader import Batches
+from sifivits.data_utils.prepare import prepare
+from sifivits.data_utils.sampler import BucketSampler, Draw, Position
+from sifivits.data_utils.settling import changed
+from sifivits.modules import monotonic_alignment
+from sifivits.text.symbols import Piece
+from sifivits.training.state import State
+from sifivits.training.step import train_step
+from sifivits.training.world import World, claim_device, describe
+from sifivits.utils.terminal import print_table
+
+FRAMES, SYMBOLS, MATRIX = 400, 60, 2048
+WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+
+Step = Callable[[], object]
+
+
+def clock() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def timed(work: Step) -> float:
+    started = clock()
+    work()
+    return clock() - started
+
+
+def gigaflops(device: torch.device) -> float:
+    """The best of a few float32 products."""
+    matrix = torch.randn(MATRIX, MATRIX, device=device)
+    return 2 * MATRIX**3 / 1e9 / min(timed(lambda: matrix @ matrix) for _ in range(4))
+
+
+def made_up_batch(config: Config) -> Batch:
+    torch.manual_seed(0)
+    hz = torch.linspace(120, 240, FRAMES)
+    examples = [
+        Example(
+            Piece.plain(range(SYMBOLS)),
+            speaker=0,
+            audio=0.1 * torch.randn(FRAMES * config.audio.hop_length),
+            hz=hz,
+            voiced=torch.rand(FRAMES) > 0.3,
+        )
+        for _ in range(config.train.batch_size)
+    ]
+    return collate(examples, config, seed=0)
+
+
+@contextmanager
+def timing_phases(state: State, phases: dict[str, list[float]]) -> Iterator[None]:
+    """A phase ends with the synthesizer's forward pass, or with a network's update."""
+    last = clock()
+
+    def ending(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def marked(*arguments: Any) -> Any:
+            nonlocal last
+            result = function(*arguments)
+            phases[name].append(clock() - last)
+            last += phases[name][-1]
+            return result
+
+        return marked
+
+    ends = {"G's forward pass": (state.synthesizer.network, "forward")}
+    ends |= {f"{name}'s update": (each, "update") for name, each in state.learners.items()}
+    with ExitStack() as stack:
+        for name, (owner, method) in ends.items():
+            stack.enter_context(patch.object(owner, method, ending(name, getattr(owner, method))))
+        yield
+
+
+def count_calls(step: Step) -> Counter[str]:
+    """Eagerly, as a compiled graph hides its operators. The CPU's own search is no device read."""
+    counts, search = Counter[str](), monotonic_alignment.search
+
+    class Operators(TorchDispatchMode):
+        def __torch_dispatch__(
+            self, operator: Any, _: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            counts["calls"] += 1
+            counts["reads"] += bool(WAITING & {*operator.tags})
+            return operator(*args, **(kwargs or {}))
+
+    class Copies(TorchFunctionMode):
+        def __torch_function__(
+            self, function: Any, _: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            counts["reads"] += function.__name__ in ("tolist", "numpy", "cpu")
+            return function(*args, **(kwargs or {}))
+
+    def search_uncounted(scores: torch.Tensor, **lengths: torch.Tensor) -> torch.Tensor:
+        with torch._C.DisableTorchFunction():
+            return search(scores, **lengths)
+
+    with (
+        torch.compiler.set_stance("force_eager"),
+        patch.object(monotonic_alignment, "search", search_uncounted),
+        Operators(),
+        Copies(),
+    ):
+        step()
+    return counts
+
+
+def measure_step(config: Config, steps: int, *, plain: bool) -> dict[str, str]:
+    world = World(claim_device(0))
+    on_gpu = world.device.type == "cuda"
+    state = (plain_state if plain else State)(config, world, symbols=SYMBOLS, speakers=1)
+    batch, dynamo = made_up_batch(config).to(world.device), torch._dynamo.utils.counters
+    print(describe(world, state.precision), flush=True)
+
+    def step() -> None:
+        (plain_step if plain else train_step)(state, batch)
+
+    # CUDA graphs are recorded in the second step.
+    warming = timed(lambda: [step() for _ in range(4 if on_gpu else 1)])
+    graphs, phases = dynamo["stats"]["unique_graphs"], defaultdict(list)
+    seconds, speeds = [], []
+    for _ in range(steps):
+        speeds.append(gigaflops(world.device))
+        with ExitStack() as stack:
+            if not on_gpu:  # where waiting for each phase would slow the step
+                stack.enter_context(timing_phases(state, phases))
+            seconds.append(timed(step))
+    for _ in range(steps if on_gpu else 0):
+        with timing_phases(state, phases):
+            step()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    peak = torch.cuda.max_memory_reserved() if on_gpu else peak
+    counts = count_calls(step)
+    cost = median(speeds) * median(seconds) / len(batch.audio)
+    figures = {
+        "Seconds for a step": f"{median(seconds):.4g}",
+        **{f"  {name}": f"{median(each):.3g}" for name, each in phases.items()},
+        "GFLOP/s of a matrix product": f"{median(speeds):,.0f}",
+        "Cost: that times seconds for a clip": f"{cost:.0f}",
+        "Operator calls": f"{counts['calls']:,}",
+        "Device reads": f"{counts['reads']:,}",
+        "Peak memory, GB": f"{peak / 1e9:.1f}",
+        "Seconds to warm up": f"{warming:.0f}",
+    }
+    if state.compiled:
+        figures["Compiled graphs"] = str(graphs)
+        figures["Graph breaks"] = str(dynamo["graph_break"].total())
+        figures["Recompilations after warm-up"] = str(dynamo["stats"]["unique_graphs"] - graphs)
+    return figures
+
+
+def padding_share(config: Config) -> float:
+    if config.data.train:
+        frames = np.array([clip.frames for clip in prepare(config).train])
+    else:
+        frames = np.random.default_rng(0).integers(FRAMES // 4, 2 * FRAMES, 10_000)
+    batches = BucketSampler(frames.tolist(), config.train).epoch(1)
+    padded = sum(len(batch) * padded_length(int(frames[batch].max())) for batch in batches)
+    return 1 - sum(frames[batch].sum() for batch in batches) / padded
+
+
+def loader_speed(config: Config) -> float:
+    """Clips a second on one thread, as a worker has, from a cache of clips of about 400 frames."""
+    torch.set_num_threads(1)
+    random, size = np.random.default_rng(0), config.train.batch_size
+    syllables = round(FRAMES * config.audio.hop_length / config.audio.sample_rate / 0.42)
+    text = " ".join(["ma"] * syllables)
+    with tempfile.TemporaryDirectory() as scratch:
+        for index in range(32):
+            wave = synthetic.render(text, "high", random)
+            write_audio(Path(scratch, f"{index}.wav"), wave, synthetic.SAMPLE_RATE)
+            Path(scratch, f"{index}.txt").write_text(text, encoding="utf-8")
+        places = {"train": scratch, "val": None, "format": "auto", "cache_dir": f"{scratch}/.cache"}
+        corpus = prepare(changed(config, "data", **places))
+        clips = ClipDataset(corpus.train, corpus.symbols, corpus.speakers, corpus.config)
+        batches, drawn = Batches(clips, corpus.config), random.integers(len(clips), size=(20, size))
+        draws = [Draw(each.tolist(), seed, Position()) for seed, each in enumerate(drawn)]
+        return size / median(timed(lambda draw=draw: batches[draw]) for draw in draws)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-c", "--config", default="44khz")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
+    on_gpu = torch.cuda.is_available()
+    parser.add_argument("--batch-size", type=int, default=32 if on_gpu else 4, help="of the step")
+    parser.add_argument("--steps", type=int, default=20 if on_gpu else 3)
+    parser.add_argument("--no-plain", action="store_true", help="leave out the plain step")
+    arguments = parser.parse_intermixed_args()
+    recipe = load_config(arguments.config, arguments.overrides).config
+    config = changed(recipe, "train", batch_size=arguments.batch_size)
+    config = changed(config, "schedule", waveform_adversarial_start=0, duration_adversarial_start=0)
+
+    # A process for each, so that neither inherits the other's memory or kernels.
+    names = ["Ours"] if arguments.no_plain else ["Ours", "Plain"]
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        sides = [
+            pool.submit(measure_step, config, arguments.steps, plain=name == "Plain").result()
+            for name in names
+        ]
+    rows = [[label, *(side.get(label, "") for side in sides)] for label in sides[0]]
+    print_table([[f"Batch of {arguments.batch_size}", *names], *rows])
+    if not arguments.no_plain:
+        ours, plain = (float(side["Seconds for a step"]) for side in sides)
+        print(f"Ours takes {plain / ours:.2f} times as many steps a second.")
+    logging.getLogger("sifivits").setLevel(logging.ERROR)  # of the made-up corpus's oddities
+    size = recipe.train.batch_size
+    print(f"Padding in batches of {size}: {padding_share(recipe):.1%} of frames.")
+    print(f"One loader worker: {loader_speed(recipe):.0f} clips a second.")
+
+
+if __name__ == "__main__":
+    main()
