@@ -105,7 +105,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     batches, seconds = load_batches(Batches(train, config), sampler, Position(), device), 0.0
     for minutes in sorted(arguments.minutes):
         started = time.monotonic() - seconds
-        for batch, position in batches:  # noqa: B007
+        for batch, draw in batches:  # noqa: B007
             for optimizer, loss in zip(
                 optimizers, step_losses(generator, judge, batch), strict=True
             ):
@@ -115,7 +115,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             if (seconds := time.monotonic() - started) >= 60 * minutes:
                 break
         error = character_error(generator, val)
-        print(f"{seconds / 60:.1f} minutes, {position.step} steps: {error:.1%}", flush=True)
+        print(f"{seconds / 60:.1f} minutes, {draw.after.step} steps: {error:.1%}", flush=True)
 
 
 if __name__ == "__main__":

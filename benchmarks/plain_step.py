@@ -22,13 +22,19 @@ from sifivits.training.world import World
 from sifivits.utils.seeds import derive_seed
 
 
+class Unfused(torch.optim.AdamW):
+    def step(self) -> None:
+        del self.found_inf  # only the fused one can skip on the device
+        super().step()
+
+
 def plain_state(config: Config, world: World, **sizes: int) -> State:
     train = config.train.model_copy(update={"precision": "fp32", "compile": False, "tf32": False})
     state = State(config.model_copy(update={"train": train}), world, **sizes)
     torch.backends.cudnn.allow_tf32 = True  # as torch has it unless told otherwise
     settings = config.optimizer.model_dump(include={"betas", "eps", "weight_decay"})
     for learner in state.learners.values():
-        learner.optimizer = torch.optim.AdamW(learner.parameters, **settings)
+        learner.optimizer = Unfused(learner.parameters, **settings)
     return state
 
 

@@ -1,6 +1,7 @@
 """The tensors that pass from the data to the networks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -39,7 +40,7 @@ class Script(NamedTuple):
         )
 
     def to(self, device: torch.device) -> "Script":
-        return _moved(self, device)
+        return _mapped(self, lambda part: part.to(device))
 
 
 class Excitation(NamedTuple):
@@ -67,7 +68,15 @@ class Batch(NamedTuple):
     segment: Segment
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(_moved(part, device) for part in self))
+        return _mapped(self, lambda part: part.to(device, non_blocking=True))
+
+    def split(self, count: int) -> list["Batch"]:
+        """Into equal parts, which keep the padding of the whole."""
+        return [_mapped(self, partial(_chunk, count, index)) for index in range(count)]
+
+
+def _chunk(count: int, index: int, values: Tensor) -> Tensor:
+    return values.chunk(count)[index]
 
 
 def padded(rows: Sequence[Tensor], length: int) -> Tensor:
@@ -78,8 +87,8 @@ def padded(rows: Sequence[Tensor], length: int) -> Tensor:
     return stack
 
 
-def _moved(part: Any, device: torch.device) -> Any:
+def _mapped(part: Any, change: Callable[[Tensor], Tensor]) -> Any:
     if isinstance(part, Tensor):
-        return part.to(device, non_blocking=True)
-    items = [_moved(item, device) for item in part]
+        return change(part)
+    items = [_mapped(item, change) for item in part]
     return type(part)(*items) if hasattr(part, "_fields") else tuple(items)

@@ -110,3 +110,7 @@ def is_imported(generator: Checkpoint) -> bool:
 
 def dictionary_of(generator: Checkpoint) -> list[Entry]:
     return [Entry(*entry) for entry in generator.get("dictionary", ())]
+
+
+def speaking_weights(generator: Checkpoint) -> dict[str, torch.Tensor]:
+    return generator["model"] | generator.get("average", {})

@@ -80,6 +80,14 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.sum().clamp(min=1)
 
 
+def mirror_ends(wave: Tensor, before: int, after: int) -> Tensor:
+    """Pad the last axis by reflection. CUDA's own has no deterministic gradient."""
+    if not torch.are_deterministic_algorithms_enabled():
+        return torch.nn.functional.pad(wave, (before, after), mode="reflect")
+    start, end = wave[..., 1 : before + 1], wave[..., -1 - after : -1]
+    return torch.cat([start.flip(-1), wave, end.flip(-1)], dim=-1)
+
+
 def gather_time(values: Tensor, positions: Tensor) -> Tensor:
     """[B, C, T] read at each clip's own `positions` [B, N] -> [B, C, N]."""
     return values.gather(2, positions[:, None].expand(-1, values.shape[1], -1))

@@ -11,7 +11,7 @@ from sifivits.commons import Gaussian, masked_mean
 from sifivits.config.schema import AudioConfig
 from sifivits.mel_processing import at_resolution, log_mel, stft_magnitude
 from sifivits.models.intonation import Velocities
-from sifivits.models.pitch import PitchPrediction, f0_weight, to_octaves
+from sifivits.models.pitch import PitchPrediction, f0_weights, to_octaves
 
 
 def least_squares(score: Tensor, *, target: float, mask: Tensor | None = None) -> Tensor:
@@ -86,11 +86,6 @@ def holding_total(log_durations: Tensor, mask: Tensor) -> Tensor:
     return log_durations - (log_total - log_total.detach())
 
 
-def pitch_loss(*, real: Tensor, predicted: Tensor, voiced: Tensor, mask: Tensor) -> Tensor:
-    """L1 of log F0 [B, 1, frames]."""
-    return masked_mean((predicted - real).abs(), mask * f0_weight(voiced))
-
-
 def voicing_loss(*, voiced: Tensor, logit: Tensor, mask: Tensor) -> Tensor:
     """Cross-entropy of voicing [B, 1, frames]."""
     entropy = F.binary_cross_entropy_with_logits(logit, voiced.float(), reduction="none")
@@ -103,9 +98,7 @@ def pitch_losses(
     """Of F0, voicing and any sampled intonation, named as their weights are."""
     hz, voiced = (part[:, None] for part in real)
     named = {
-        "pitch": pitch_loss(
-            real=to_octaves(hz), predicted=predicted.octaves, voiced=voiced, mask=mask * (hz > 0)
-        ),
+        "pitch": masked_mean((predicted.octaves - to_octaves(hz)).abs(), f0_weights(real, mask)),
         "voicing": voicing_loss(voiced=voiced, logit=predicted.voicing_logit, mask=mask),
     }
     if intonation is not None:

@@ -5,7 +5,7 @@ import functools
 import torch
 from torch import Tensor
 
-from sifivits.commons import full_precision, without_tf32
+from sifivits.commons import full_precision, mirror_ends, without_tf32
 from sifivits.config.schema import AudioConfig
 from sifivits.mel_scale import mel_filters
 
@@ -17,7 +17,8 @@ def stft_magnitude(
     wave: Tensor, *, fft_size: int, hop: int, window: int | None = None, power_floor: float = 1e-7
 ) -> Tensor:
     """[B, samples] -> [B, bins, samples // hop + 1], with frames centred on multiples of `hop`."""
-    return _power(wave, fft_size, hop, window, centre=True).clamp(min=power_floor).sqrt()
+    padded = mirror_ends(wave.float(), fft_size // 2, fft_size // 2)
+    return _power(padded, fft_size, hop, window).clamp(min=power_floor).sqrt()
 
 
 def spectrogram(wave: Tensor, audio: AudioConfig, frame_lengths: Tensor | None = None) -> Tensor:
@@ -27,12 +28,12 @@ def spectrogram(wave: Tensor, audio: AudioConfig, frame_lengths: Tensor | None =
     """
     margin = (audio.fft_size - audio.hop_length) // 2
     if frame_lengths is None:
-        padded = torch.nn.functional.pad(wave.float(), (margin, margin), mode="reflect")
+        padded = mirror_ends(wave.float(), margin, margin)
     else:
         last = frame_lengths[:, None] * audio.hop_length - 1
         positions = torch.arange(-margin, wave.shape[1] + margin, device=wave.device).abs()
         padded = wave.gather(1, (last - (last - positions).abs()).clamp(min=0))
-    power = _power(padded, audio.fft_size, audio.hop_length, audio.win_length, centre=False)
+    power = _power(padded, audio.fft_size, audio.hop_length, audio.win_length)
     return (power + 1e-6).sqrt()
 
 
@@ -59,11 +60,11 @@ def at_resolution(audio: AudioConfig, fft_size: int) -> AudioConfig:
     )
 
 
-def _power(wave: Tensor, fft_size: int, hop: int, window: int | None, *, centre: bool) -> Tensor:
+def _power(wave: Tensor, fft_size: int, hop: int, window: int | None) -> Tensor:
     with full_precision(wave):
         hann = torch.hann_window(window or fft_size, device=wave.device)
         spectrum = torch.stft(
-            wave.float(), fft_size, hop, len(hann), hann, center=centre, return_complex=True
+            wave.float(), fft_size, hop, len(hann), hann, center=False, return_complex=True
         )
         real, imaginary = torch.view_as_real(spectrum).unbind(-1)
         return real * real + imaginary * imaginary

@@ -14,12 +14,18 @@ from sifivits.text.symbols import Piece
 from sifivits.training import launch
 from sifivits.training.plan import make_plan
 from sifivits.training.state import State
+from sifivits.training.step import train_step
 from sifivits.training.world import World
 
 ROOT = Path(__file__).parents[1]
 TINY = ROOT / "tests" / "tiny.yaml"
 SCRIPT = [sys.executable, str(ROOT / "train_tts_synthesizer.py")]
 COMMAND = [sys.executable, "-m", "sifivits"]
+# With these and no `Noise`, a step draws nothing.
+STILL = [
+    *(f"{part}.dropout=0" for part in ("model.text_encoder", "model.duration_predictor")),
+    *("discriminator.duration.dropout=0", "alignment.noise=0"),
+]
 
 
 def shared_path(relative):
@@ -75,6 +81,20 @@ def wake(network, seed=0):
         for parameter in network.parameters():
             parameter += 0.1 * torch.randn(parameter.shape, generator=generator)
     return network.eval()
+
+
+def family_of(pid):
+    children = (path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    return [pid, *(each for child in b" ".join(children).split() for each in family_of(int(child)))]
+
+
+def gradients_of(state, batch):
+    """And the metrics of one step, in which every branch counts."""
+    for learner in state.learners.values():
+        wake(learner.network).train()
+    metrics = train_step(state, batch)
+    gradients = {name: [p.grad.clone() for p in x.parameters] for name, x in state.learners.items()}
+    return {"metrics": metrics, "gradients": gradients}
 
 
 def load(folder, network, step):

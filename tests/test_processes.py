@@ -10,7 +10,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, SCRIPT, assert_same_set, checkpoint_names, load, metrics_of, run_command
+from helpers import (
+    ROOT,
+    SCRIPT,
+    assert_same_set,
+    checkpoint_names,
+    family_of,
+    load,
+    metrics_of,
+    run_command,
+)
 
 from sifivits.training import loop
 from sifivits.training.validation import validate
@@ -47,11 +56,6 @@ def test_two_ranks_train_validate_and_save_with_equal_weights(project, filelist,
     alone.synthesizer.network.load_state_dict(first["weights"]["G"])
     figures, _ = validate(alone, plan.val)
     assert {name: rows[-1][name] for name in figures} == pytest.approx(figures, rel=1e-4)
-
-
-def family_of(pid):
-    children = (path.read_bytes() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    return [pid, *(each for child in b" ".join(children).split() for each in family_of(int(child)))]
 
 
 def interrupt(project, send, *overrides, once=None):

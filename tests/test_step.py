@@ -47,7 +47,7 @@ def woken(project, *overrides):
 
 def all_losses(state, batch):
     """Without noise, and without changing a weight."""
-    state.update = lambda learner, loss: loss.detach()
+    state.update = lambda learner, loss, share: loss.detach()
     output = state.synthesizer.network(batch, Noise(0))
     return {
         **step.update_duration_discriminator(state, output),

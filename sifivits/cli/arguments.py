@@ -22,6 +22,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         ("eval", "Measure a voice beside its recordings.", _eval, commands.evaluate),
         ("export", "Write a voice as ONNX, or as its weights alone.", _export, commands.export),
         ("import-piper", "Turn a Piper voice into one of ours.", _import, commands.import_piper),
+        ("doctor", "Check that this machine can train.", lambda _: None, commands.doctor),
     ]:
         # No abbreviations: a later flag would change what they mean.
         command = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)

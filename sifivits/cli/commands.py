@@ -160,6 +160,17 @@ def import_piper(arguments: Namespace) -> None:
     )
 
 
+def doctor(_arguments: Namespace) -> None:
+    from sifivits.training.doctor import examine
+
+    logging.disable(logging.WARNING)  # which would be about its own tiny corpus
+    try:
+        for line in examine():
+            print(line, flush=True)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def _load_config(arguments: Namespace, run_name: str) -> tuple["Config", list[str]]:
     from sifivits.config import load_config
 

@@ -7,6 +7,15 @@ from typing import get_args
 from sifivits.config.keys import DEFAULTS, settings_of
 from sifivits.config.schema import Config, Part
 
+Rule = tuple[str, tuple[str, ...], object, str]  # a section, its keys, whether they act, and when
+
+SCHEDULES = {"G": "schedule", "D": "schedule.D", "DUR": "schedule.DUR"}
+SCHEDULE_KEYS = {
+    "exponential": ("epoch_decay",),
+    "multistep": ("milestones", "factor"),
+    "cosine": ("steps", "floor"),
+}
+
 
 def conflicts(config: Config) -> Iterator[str]:
     """A message for each rule that the config breaks."""
@@ -138,8 +147,14 @@ def _needless_or_missing(config: Config) -> Iterator[str]:
         yield f"train.keep_best is {best}, but loss.{best} is 0. Choose another."
     if config.data.context_model and config.data.frontend == "phonemes":
         yield "data.context_model reads words, not phonemes. Remove it, or change data.frontend."
-    if config.schedule.name == "cosine" and config.schedule.steps is None:
-        yield "schedule.name is cosine, which needs a length. Set schedule.steps."
+    if config.optimizer.muon_learning_rate and config.optimizer.name != "adamw":
+        yield "Muon works with AdamW. Set optimizer.muon_learning_rate to null, or keep that name."
+    for network, section in SCHEDULES.items():
+        schedule = config.schedule.of(network)
+        own = network == "G" or getattr(config.schedule, network).name
+        needed = {"cosine": "steps", "multistep": "milestones"}.get(schedule.name)
+        if own and needed and getattr(schedule, needed) is None:
+            yield f"{section}.name is {schedule.name}, which needs more. Set {section}.{needed}."
 
 
 def _finetune(config: Config) -> Iterator[str]:
@@ -158,9 +173,17 @@ def _finetune(config: Config) -> Iterator[str]:
         yield "finetune.freeze leaves nothing to train. Remove a part from it."
 
 
+def _schedule_rules(config: Config) -> Iterator[Rule]:
+    names = {network: config.schedule.of(network).name for network in SCHEDULES}
+    for network, section in SCHEDULES.items():
+        served = names.values() if network == "G" else [names[network]]
+        for name, keys in SCHEDULE_KEYS.items():
+            yield section, keys, name in served, f"{section}.name is {name}"
+
+
 def idle_settings(config: Config) -> dict[str, str]:
     """The settings that are not at their default but do nothing, with what each needs."""
-    cosine, judges = config.schedule.name == "cosine", config.discriminator
+    judges = config.discriminator
     pitched = config.model.flow.pitch_conditioning
     sampled = config.model.intonation == "sampled"
     sines = {"sine", "sines", "pulses"} & set(config.excitation.signal_types)
@@ -176,9 +199,8 @@ def idle_settings(config: Config) -> dict[str, str]:
     )
     period_keys = ("channels", "max_channels", "strides", "kernel_sizes")
     bases = ("discriminator", "duration_discriminator", "parts", "freeze", "posterior_steps")
-    rules: list[tuple[str, tuple[str, ...], object, str]] = [
-        ("schedule", ("steps", "floor"), cosine, "schedule.name is cosine"),
-        ("schedule", ("epoch_decay",), not cosine, "schedule.name is exponential"),
+    rules: list[Rule] = [
+        *_schedule_rules(config),
         (
             "data",
             ("phoneme_style",),

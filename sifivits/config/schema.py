@@ -47,6 +47,9 @@ Semitones = Annotated[float, Field(ge=-24, le=24)]
 Location = Annotated[str, Field(min_length=1)]
 SignalType = Literal["sine", "sines", "pulses", "noise", "uv"]
 Tracker = Literal["dio", "dio_full", "harvest", "swiftf0"]
+OptimizerName = Literal["adamw", "adam", "radam"]
+ScheduleName = Literal["exponential", "multistep", "cosine"]
+Decibels = Annotated[float, Field(ge=-40, le=40)]
 F0Kind = Literal["raw", "continuous"]
 ListFormat = Literal[
     "auto", "vits", "ljspeech", "piper", "bert-vits2", "header", "jsonl", "jsut", "ita", "folder"
@@ -83,6 +86,8 @@ class Section(BaseModel):
 class RunConfig(Section):
     root: Location = "logs"
     """The folder that holds each run's own folder."""
+    wandb_project: Location | None = None
+    """If set, the records also go to this project in Weights & Biases."""
 
 
 class Source(Section):
@@ -382,9 +387,22 @@ class LossConfig(Section):
     """Weight of the flow-matching loss of a `sampled` intonation."""
 
 
+class OwnOptimizer(Section):
+    name: OptimizerName | None = None
+    """Unset, each of these is as in `optimizer`."""
+    learning_rate: PositiveFloat | None = None
+    """Peak learning rate."""
+    betas: tuple[Fraction, Fraction] | None = None
+    """Decay rates of the two moments."""
+    weight_decay: NonNegativeFloat | None = None
+    """Weight decay."""
+
+
 class OptimizerConfig(Section):
+    name: OptimizerName = "adamw"
+    """`adamw`, `adam` or `radam`."""
     learning_rate: PositiveFloat = 2e-4
-    """Peak learning rate of the three AdamW optimisers."""
+    """Peak learning rate."""
     muon_learning_rate: PositiveFloat | None = None
     """If set, Muon and not AdamW trains the synthesizer's weight matrices, at this peak rate."""
     gentle_parts: tuple[Part, ...] = ()
@@ -396,24 +414,54 @@ class OptimizerConfig(Section):
     eps: PositiveFloat = 1e-9
     """Added to the denominator."""
     weight_decay: NonNegativeFloat = 0.01
-    """Decoupled weight decay."""
+    """Weight decay. It is decoupled, except with `adam`."""
     clip_norm: PositiveFloat | None = None
     """Limit on the norm of each network's gradient."""
     clip_value: PositiveFloat | None = None
     """Limit on each element of the gradient."""
+    D: OwnOptimizer = OwnOptimizer()
+    DUR: OwnOptimizer = OwnOptimizer()
+
+    def of(self, network: str) -> "OptimizerConfig":
+        """For `G`, `D` or `DUR`. Only G has Muon."""
+        if network == "G":
+            return self
+        own = getattr(self, network).model_dump(exclude_none=True)
+        return self.model_copy(update=own | {"muon_learning_rate": None})
 
     @property
     def gentle_factor(self) -> float:
         return self.gentle_learning_rate / self.learning_rate
 
 
+class OwnSchedule(Section):
+    name: ScheduleName | None = None
+    """Unset, each of these is as in `schedule`."""
+    warmup_steps: NonNegativeInt | None = None
+    """Steps over which the rate first rises, counted from the run's start."""
+    epoch_decay: Annotated[float, Field(gt=0, le=1)] | None = None
+    """For `exponential`."""
+    milestones: Some[PositiveInt] | None = None
+    """For `multistep`."""
+    factor: Annotated[float, Field(gt=0, le=1)] | None = None
+    """For `multistep`."""
+    steps: PositiveInt | None = None
+    """For `cosine`."""
+    floor: Fraction | None = None
+    """For `cosine`."""
+
+
 class ScheduleConfig(Section):
-    name: Literal["exponential", "cosine"] = "exponential"
-    """How the learning rate falls: `exponential` or `cosine`."""
+    name: ScheduleName = "exponential"
+    """How the learning rate falls: `exponential`, `multistep` or `cosine`."""
     warmup_steps: NonNegativeInt = 0
     """Steps over which it first rises from zero."""
     epoch_decay: Annotated[float, Field(gt=0, le=1)] = 0.999875
     """For `exponential`: the factor for each epoch."""
+    milestones: Some[PositiveInt] | None = None
+    """For `multistep`: the steps after which it drops."""
+    factor: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """For `multistep`: the factor of each drop."""
     steps: PositiveInt | None = None
     """For `cosine`: the step at which it reaches its floor, and stays there."""
     floor: Fraction = 0.05
@@ -422,6 +470,12 @@ class ScheduleConfig(Section):
     """Steps that the vocoder takes on reconstruction losses alone, before its discriminator."""
     duration_adversarial_start: NonNegativeInt = 0
     """Steps that the duration predictor takes on regression alone, before its discriminator."""
+    D: OwnSchedule = OwnSchedule()
+    DUR: OwnSchedule = OwnSchedule()
+
+    def of(self, network: str) -> "ScheduleConfig":
+        own = {} if network == "G" else getattr(self, network).model_dump(exclude_none=True)
+        return self.model_copy(update=own)
 
 
 class TrainConfig(Section):
@@ -433,6 +487,8 @@ class TrainConfig(Section):
     """Stop when this launch has trained for this long."""
     batch_size: PositiveInt = 32
     """Clips in a batch, for each process."""
+    accumulation: PositiveInt = 1
+    """Batches in each step. They give the update of one batch that is this many times as large."""
     max_batch_frames: PositiveInt | None = None
     """Padded frames in a batch; long clips get smaller batches. Default: 1,000 x `batch_size`."""
     segment_frames: PositiveInt = 32
@@ -443,6 +499,14 @@ class TrainConfig(Section):
     """Whether a GPU may use TF32 for the networks' float32 products and convolutions."""
     compile: bool | None = None
     """Whether to compile the vocoder and its discriminator. The default is to, on a GPU."""
+    deterministic: bool = False
+    """Whether to use only kernels that give the same result every time. On a GPU it is slower."""
+    average_decay: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """If set, such as 0.999, the voice speaks with a moving average of G's weights."""
+    gain_db: tuple[Decibels, Decibels] | None = None
+    """If set, each training clip gets a gain drawn from this range, short of clipping."""
+    max_skipped_steps: PositiveInt = 20
+    """Stop after this many steps in a row whose update was skipped as not finite."""
     processes: Literal["auto"] | PositiveInt = "auto"
     """Training processes. `auto` is one for each GPU, or one on a CPU."""
     num_workers: NonNegativeInt = 4

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from sifivits.batch import Batch, Pitch, Script, Segment, padded
 from sifivits.commons import Noise, slice_segments
@@ -27,6 +28,8 @@ def collate(
     size = frames if whole else config.train.segment_frames
 
     audio = padded([example.audio for example in examples], frames * hop)
+    if config.train.gain_db and not whole:
+        audio *= _draw_gains(audio, config.train.gain_db, generator)
     pitch = Pitch(
         hz=padded([example.hz for example in examples], frames),
         voiced=padded([example.voiced for example in examples], frames),
@@ -61,6 +64,13 @@ def collate(
             excitation=make_excitation(segment_pitch, config, Noise(generator=generator)),
         ),
     )
+
+
+def _draw_gains(audio: Tensor, decibels: tuple[float, float], generator: torch.Generator) -> Tensor:
+    """[B, 1] for [B, samples], none of which makes its clip pass full scale."""
+    low, high = decibels
+    drawn = 10 ** ((low + torch.rand(len(audio), 1, generator=generator) * (high - low)) / 20)
+    return drawn.minimum(1 / audio.abs().amax(1, keepdim=True))
 
 
 def _draw_shifts(

@@ -1,6 +1,7 @@
 """A prepared corpus: the clips that can be trained on, and an account of those that cannot."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -64,7 +65,7 @@ class Corpus:
         return SymbolTable.covering(clip.symbols for clip in self.train)
 
 
-def fingerprint(clips: list[Clip], config: Config) -> str:
+def fingerprint(clips: Iterable[Clip], config: Config) -> str:
     """Changes with anything that the networks see, but not with where the files lie."""
     digest, model = hashlib.sha256(), config.model
     for clip in clips:

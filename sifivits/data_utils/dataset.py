@@ -1,6 +1,6 @@
 """Prepared clips as tensors. It holds plain data only, so that it pickles for spawned workers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,6 +10,7 @@ from sifivits.config.schema import Config
 from sifivits.data_utils.cache import DAMAGE, read_entry, read_states, states_entry
 from sifivits.data_utils.corpus import Clip
 from sifivits.data_utils.f0 import continuous_f0
+from sifivits.data_utils.manifest import Manifest
 from sifivits.text.symbols import Piece, SymbolTable
 from sifivits.utils.errors import UserError
 
@@ -24,9 +25,9 @@ class Example(NamedTuple):
 
 class ClipDataset:
     def __init__(
-        self, clips: list[Clip], symbols: SymbolTable, speakers: Sequence[str], config: Config
+        self, clips: Iterable[Clip], symbols: SymbolTable, speakers: Sequence[str], config: Config
     ) -> None:
-        self.clips, self.config = clips, config
+        self.clips, self.config = Manifest(clips), config
         self.symbols = symbols
         self.speaker_ids = {name: index for index, name in enumerate(speakers)}
 

@@ -1,6 +1,7 @@
 """Batches made ahead by worker processes."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +15,7 @@ from sifivits.data_utils.sampler import BucketSampler, Draw, Position
 from sifivits.utils.errors import UserError
 from sifivits.utils.signals import holding_stop_signals, obey_only_the_parent
 
-Loaded = tuple[Batch, Position] | UserError
+Loaded = tuple[Batch, Draw] | UserError
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class Batches(Dataset[Loaded]):
             examples = [self.clips[index] for index in draw.clips]
         except UserError as error:
             return error  # raised in a worker, it would arrive wrapped in a traceback
-        return collate(examples, self.config, seed=draw.seed), draw.after
+        return collate(examples, self.config, seed=draw.seed), draw
 
 
 def load_batches(
     batches: Batches, sampler: BucketSampler, start: Position, device: torch.device
-) -> Generator[tuple[Batch, Position]]:
-    """Endless batches on the device, each with the position after it. Close it to end workers."""
+) -> Generator[tuple[Batch, Draw]]:
+    """Endless batches on the device, each with its draw. Close it to end workers."""
     workers = batches.config.train.num_workers
     loader = DataLoader(
         batches,
@@ -52,8 +53,22 @@ def load_batches(
     for loaded in stream:
         if isinstance(loaded, UserError):
             raise loaded
-        batch, position = loaded
-        yield batch.to(device), position
+        batch, draw = loaded
+        yield batch.to(device), draw
+
+
+@contextmanager
+def explaining_dead_workers() -> Iterator[None]:
+    """torch raises this from a signal handler, so it may come from anywhere in the loop."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("DataLoader worker"):
+            raise
+        raise UserError(
+            f"A loader worker died ({str(error).strip().rstrip('.')}). If memory or /dev/shm ran "
+            "out, lower train.num_workers. Run again to continue from the last checkpoint."
+        ) from error
 
 
 def _start_worker(_index: int) -> None:

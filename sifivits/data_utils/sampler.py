@@ -1,11 +1,11 @@
 """Which clips each rank gets at each step: a pure function of the seed and the position."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from sifivits.config.schema import TrainConfig
 from sifivits.utils.seeds import derive_seed
@@ -32,11 +32,12 @@ class BucketSampler:
     """Batches of clips of like length. Every clip is in every epoch, and ranks keep in step."""
 
     def __init__(
-        self, frames: Sequence[int], config: TrainConfig, *, rank: int = 0, ranks: int = 1
+        self, frames: ArrayLike, config: TrainConfig, *, rank: int = 0, ranks: int = 1
     ) -> None:
         self.frames = np.asarray(frames)
         self.config = config
         self.rank, self.ranks = rank, ranks
+        self.parts = ranks * config.accumulation  # of a step's batch
 
     def draws(self, start: Position) -> Iterator[Draw]:
         """Endless, from `start` on."""
@@ -55,7 +56,7 @@ class BucketSampler:
         """The batches of all ranks together, in the order of training."""
         random = np.random.default_rng(derive_seed(self.config.seed, "epoch", epoch))
         draws = random.uniform(-1, 1, len(self.frames))
-        few = len(self.frames) < LEAST_BATCHES * self.config.batch_size * self.ranks
+        few = len(self.frames) < LEAST_BATCHES * self.config.batch_size * self.parts
         batches = list(self._cut(np.argsort(draws if few else self.frames * (1 + JITTER * draws))))
         order = random.permutation(len(batches)).tolist()
         if epoch == 0:
@@ -64,11 +65,15 @@ class BucketSampler:
             order = largest + [index for index in order if index not in largest]
         return [batches[index] for index in order]
 
+    def largest(self) -> Draw:
+        """This rank's part of the batch that needs the most memory."""
+        return Draw(self.epoch(0)[0][self.rank :: self.ranks].tolist(), 0, Position())
+
     def _cut(self, clips: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-        largest = min(self.config.batch_size, math.ceil(len(clips) / self.ranks))
+        largest = min(self.config.batch_size, math.ceil(len(clips) / self.parts))
         start = 0
         while start < len(clips):
-            for size in range(largest * self.ranks, 0, -self.ranks):
+            for size in range(largest * self.parts, 0, -self.parts):
                 # The last batch reaches back to be full, so a few clips come twice.
                 first = max(0, min(start, len(clips) - size))
                 batch = np.resize(clips[first : first + size], size)
@@ -78,5 +83,5 @@ class BucketSampler:
             start += size
 
     def _cost(self, batch: NDArray[np.intp]) -> int:
-        """Padded frames on one rank."""
-        return int(self.frames[batch].max()) * len(batch) // self.ranks
+        """Padded frames in one part."""
+        return int(self.frames[batch].max()) * len(batch) // self.parts

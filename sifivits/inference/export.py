@@ -12,6 +12,7 @@ from sifivits.checkpoint_files import (
     dictionary_of,
     read_generator,
     saved_steps,
+    speaking_weights,
     write_weights,
 )
 from sifivits.config.keys import nested, settings_of
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 TOLERANCE = 1e-3
 # A duration or a tap that lies on a rounding edge may go either way, so one text proves no fault.
 TRIES = 3
-VOICE_KEYS = ("model", "symbols", "speakers", "step", "iteration", "imported_from")
+VOICE_KEYS = ("symbols", "speakers", "step", "iteration", "imported_from")
 
 
 def export_voice(voice: Path, output: Path, dictionary: Path | None = None) -> None:
@@ -59,6 +60,7 @@ def _export_weights(voice: Path, output: Path, dictionary: Path | None) -> None:
     settings = settings_of(stored)
     config = nested({key: value for key, value in settings.items() if key.startswith(INHERITED)})
     kept = {key: checkpoint[key] for key in VOICE_KEYS if key in checkpoint}
+    kept["model"] = speaking_weights(checkpoint)
     entries = extended(dictionary_of(checkpoint), dictionary, stored.data)
     write_weights(output, kept | {"config": config, "dictionary": [*map(list, entries)]})
     log.info("Wrote %s (%s) from %s.", output, _size(output), path)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from sifivits.checkpoint_files import dictionary_of, is_imported, read_generator
+from sifivits.checkpoint_files import dictionary_of, is_imported, read_generator, speaking_weights
 from sifivits.config.schema import Config
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.text.lexicon import Entry
@@ -31,7 +31,7 @@ def load_trained(location: Path, device: str) -> Trained:
     config = Config.model_validate(checkpoint["config"])
     with torch.random.fork_rng(devices=[]):  # building the networks draws random weights
         synthesizer = Synthesizer(config, symbols=len(symbols), speakers=len(speakers))
-    synthesizer.load_state_dict(checkpoint["model"])
+    synthesizer.load_state_dict(speaking_weights(checkpoint))
     try:
         synthesizer.to(device)
     except (AssertionError, RuntimeError) as error:  # a CPU build of torch asserts

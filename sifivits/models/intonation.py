@@ -13,7 +13,7 @@ from sifivits.batch import Pitch
 from sifivits.commons import Noise, full_precision
 from sifivits.config.schema import ModelConfig
 from sifivits.models.encoders import EncodedText
-from sifivits.models.pitch import PitchPrediction, f0_weight, to_octaves
+from sifivits.models.pitch import PitchPrediction, f0_weights, to_octaves
 from sifivits.modules.layers import ConvStack, conv, zeroed
 
 KNOT_FRAMES = 4  # coarser than frames, so that what is left of the noise cannot roughen the voice
@@ -45,12 +45,12 @@ class IntonationSampler(nn.Module):
     ) -> Velocities:
         """The velocity at a random time on the line from noise to the `real` departure."""
         condition, mask = self._condition(text, speaker, mean)
-        weight = f0_weight(real.voiced[:, None]) * text.mask * (real.hz[:, None] > 0)
+        weight = f0_weights(real, text.mask)
         departure = (to_octaves(real.hz)[:, None] - mean.octaves.detach()) / UNIT_OCTAVES
         end = _at_knots(departure.clamp(-LIMIT, LIMIT), weight)
         start, time = noise.like(end), noise.like(end[..., :1]).sigmoid()
         predicted = self._velocity(torch.lerp(start, end, time), time, condition, mask)
-        return Velocities(predicted, end - start, _at_knots(weight, text.mask))
+        return Velocities(predicted, end - start, knot_weights(weight, text.mask))
 
     def sample(
         self, text: EncodedText, speaker: Tensor, mean: PitchPrediction, noise: Noise
@@ -77,6 +77,10 @@ class IntonationSampler(nn.Module):
         hidden = self.stack(condition + self.state(features), mask)
         with full_precision(hidden):
             return self.output(hidden.float()) * mask
+
+
+def knot_weights(frame_weights: Tensor, mask: Tensor) -> Tensor:
+    return _at_knots(frame_weights, mask)
 
 
 def _at_knots(values: Tensor, weights: Tensor) -> Tensor:

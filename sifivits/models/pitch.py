@@ -20,9 +20,9 @@ def to_octaves(hz: Tensor) -> Tensor:
     return (torch.where(hz > 0, hz, REFERENCE_HZ) / REFERENCE_HZ).log2()
 
 
-def f0_weight(voiced: Tensor) -> Tensor:
-    """Of each frame in a loss. Unvoiced ones count for little, as their F0 is interpolated."""
-    return torch.where(voiced, 1.0, 0.1)
+def f0_weights(real: Pitch, mask: Tensor) -> Tensor:
+    """[B, 1, frames], in a loss. Unvoiced frames count for little, as their F0 is interpolated."""
+    return torch.where(real.voiced[:, None], 1.0, 0.1) * mask * (real.hz[:, None] > 0)
 
 
 class PitchPrediction(NamedTuple):

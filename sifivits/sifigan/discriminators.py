@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import weight_norm
 
+from sifivits.commons import mirror_ends
 from sifivits.config.schema import (
     DiscriminatorConfig,
     PeriodDiscriminatorConfig,
@@ -77,7 +78,7 @@ class PeriodDiscriminator(nn.Module):
         )
 
     def forward(self, wave: Tensor) -> Judgement:
-        padded = F.pad(wave[:, None], (0, -wave.shape[1] % self.period), mode="reflect")
+        padded = mirror_ends(wave[:, None], 0, -wave.shape[1] % self.period)
         return _judge(self.layers, padded.unflatten(2, (-1, self.period)), slope=0.1)
 
 

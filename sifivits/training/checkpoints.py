@@ -34,6 +34,8 @@ def copy_set(
     shared = {"format_version": FORMAT_VERSION, "step": step, "iteration": epoch}
     progress = {"batches_done": batch, "scaler": state.scaler.state_dict()}
     extras = {"G": voice | progress | {"best": best._asdict() if best else None}}
+    if state.average is not None:
+        extras["G"]["average"] = _copied(state.average.weights)
     return {
         name: shared | _copied(learner.state_dict()) | extras.get(name, {})
         for name, learner in state.learners.items()
@@ -75,6 +77,8 @@ def restore_set(state: State, folder: Path, step: int) -> None:
         learner.load_state_dict(saved)
         if name == "G":
             state.position = Position(step, saved["iteration"], saved["batches_done"])
+            if state.average is not None:
+                state.average.load(saved.get("average"))
             if saved["scaler"]:
                 state.scaler.load_state_dict(saved["scaler"])
 
@@ -117,7 +121,8 @@ def _read_member(folder: Path, name: str, step: int) -> Checkpoint:
     if checkpoint["step"] != step:
         raise DamagedCheckpointError(f"{path} holds step {checkpoint['step']}.")
     # The weights are dropped at once: each rank loads its own.
-    return {key: value for key, value in checkpoint.items() if key not in ("model", "optimizer")}
+    heavy = ("model", "optimizer", "average")
+    return {key: value for key, value in checkpoint.items() if key not in heavy}
 
 
 def _partial(folder: Path, name: str, step: int) -> Path:

@@ -14,12 +14,14 @@ def wants_compiling(config: TrainConfig, device: torch.device) -> bool:
     return device.type == "cuda" if config.compile is None else config.compile
 
 
-def compile_for_training(network: nn.Module, name: str, usual_shape: Callable[[], bool]) -> None:
+def compile_for_training(
+    network: nn.Module, name: str, usual_shape: Callable[[], bool], *, cuda_graphs: bool
+) -> None:
     """In place, so its weights keep their names. Other shapes stay eager, and never recompile."""
-    eager, on_gpu = network.forward, next(network.parameters()).is_cuda
+    eager = network.forward
     # Without it, DDP would cut the graph at each of its buckets.
     torch._dynamo.config.optimize_ddp = False
-    mode = "reduce-overhead" if on_gpu else None  # which is CUDA graphs
+    mode = "reduce-overhead" if cuda_graphs else None
     graph = torch.compile(eager, fullgraph=True, dynamic=False, mode=mode)
 
     def compiled(*arguments: Any) -> Any:
@@ -28,7 +30,7 @@ def compile_for_training(network: nn.Module, name: str, usual_shape: Callable[[]
             return graph(*arguments)
 
     guarded = WithFallback(
-        f"Compiling {name}", fast=compiled, plain=eager, fatal=(torch.OutOfMemoryError,)
+        f"Compiling the {name}", fast=compiled, plain=eager, fatal=(torch.OutOfMemoryError,)
     )
 
     def forward(*arguments: Any) -> Any:

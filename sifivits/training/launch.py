@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,10 +16,13 @@ from torch.multiprocessing.spawn import ProcessException, start_processes
 from sifivits.config.schema import Config
 from sifivits.data_utils.lists.sources import check_sources
 from sifivits.training import loop
+from sifivits.training.launchers import Place, place_given
 from sifivits.training.plan import Plan, make_plan
 from sifivits.training.world import World, claim_device, count_processes, joined_world
 from sifivits.utils.errors import UserError
-from sifivits.utils.signals import catch_stop_signals, holding_stop_signals
+from sifivits.utils.extras import from_extra
+from sifivits.utils.files import explaining_write_errors
+from sifivits.utils.signals import STOP_SIGNALS, catch_stop_signals, death_by, holding_stop_signals
 from sifivits.utils.terminal import log_to_file, log_to_terminal, package_log
 
 log = logging.getLogger(__name__)
@@ -30,8 +32,10 @@ def train(config: Config, name: str, notes: Sequence[str] = ()) -> None:
     """Train the run `run.root/name`, from its newest checkpoints if it has any."""
     check_sources(config.data)
     folder = Path(config.run.root).absolute() / name
-    if "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        _train_under_launcher(config, folder, notes)
+    if config.run.wandb_project:
+        from_extra("wandb", "wandb")  # now, and not after a long preparation
+    if place := place_given(folder):
+        _train_under_launcher(config, folder, notes, place)
         return
     processes = count_processes(config.train)
     with _opened_run(config, folder, notes) as plan:
@@ -77,9 +81,13 @@ def _spawn(plan: Plan, processes: int) -> None:
                 if stop.is_set():
                     stop.clear()
                     ranks.processes[0].terminate()  # it tells the others, and they save together
-        except ProcessException:
+        except ProcessException as error:
             if not mistakes.empty():
                 raise UserError(mistakes.get()) from None
+            # The others fail too once one is gone, and may be heard of first.
+            for rank, process in enumerate(ranks.processes):
+                if (status := process.exitcode or 0) < 0 and -status not in STOP_SIGNALS:
+                    raise UserError(f"Rank {rank} {death_by(-status)}") from error
             raise
         finally:
             for process in ranks.processes:
@@ -104,18 +112,17 @@ def _spawned_rank(
             raise SystemExit(2) from error
 
 
-def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str]) -> None:
-    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str], place: Place) -> None:
+    size = place.size
     if config.train.processes not in ("auto", size):
         raise UserError(
             f"train.processes is {config.train.processes}, but the launcher started {size}. "
             "Set it to auto."
         )
-    local_rank = int(os.environ.get("LOCAL_RANK", 0))
+    with explaining_write_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        world = stack.enter_context(
-            joined_world(rank=rank, size=size, local_rank=local_rank, meeting="env://")
-        )
+        world = stack.enter_context(joined_world(**place._asdict()))
         shared: list[Plan | UserError | None] = [None]
         if world.is_main:
             try:
@@ -127,4 +134,17 @@ def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str]) ->
         dist.broadcast_object_list(shared, group=world.control)
         if not isinstance(shared[0], Plan):
             raise UserError(str(shared[0]))
+        _check_shared_files(shared[0], world)
         loop.run(shared[0], world)
+
+
+def _check_shared_files(plan: Plan, world: World) -> None:
+    """The first rank has prepared the corpus and opened the run for all."""
+    needed = {"run.root": plan.folder / "config.yaml", "data.cache_dir": plan.train.clips[0].entry}
+    unseen = world.gather([key for key, path in needed.items() if not path.exists()])
+    for rank, keys in enumerate(unseen):
+        if keys:
+            raise UserError(
+                f"Rank {rank} cannot see what the first rank wrote to {' and '.join(keys)}. "
+                "Use a folder that all machines share."
+            )

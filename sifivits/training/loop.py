@@ -10,22 +10,24 @@ from statistics import fmean
 import torch
 
 from sifivits.batch import Batch
+from sifivits.data_utils.collate import collate
 from sifivits.data_utils.corpus import fingerprint
-from sifivits.data_utils.loader import Batches, load_batches
-from sifivits.data_utils.sampler import BucketSampler, Position
+from sifivits.data_utils.loader import Batches, explaining_dead_workers, load_batches
+from sifivits.data_utils.sampler import BucketSampler, Draw
 from sifivits.training import checkpoints, finetune, posterior, schedule
 from sifivits.training.best import Best, beats
 from sifivits.training.listening import meter_speech, speak_test_sentences
 from sifivits.training.plan import Plan
 from sifivits.training.progress import Display, Pace
 from sifivits.training.reporting import Records
+from sifivits.training.resources import check_disk, explaining_memory, rehearse
+from sifivits.training.skips import SkipWatch
 from sifivits.training.state import State
 from sifivits.training.step import Metrics, train_step
 from sifivits.training.stopping import last_step, reached_limit
 from sifivits.training.validation import validate
 from sifivits.training.world import World, describe
 from sifivits.utils.background import Background
-from sifivits.utils.errors import UserError
 from sifivits.utils.signals import catch_stop_signals
 
 log = logging.getLogger(__name__)
@@ -39,13 +41,18 @@ def run(plan: Plan, world: World) -> State:
     if limit := reached_limit(plan.config.train, state.position):
         log.info("The run has already reached %s. Raise it to train on.", limit)
         return state
+    check_disk(state, plan.folder)
     train, started = plan.config.train, time.monotonic()
     if plan.base_lacks_posterior and not _learn_posterior(plan, state, started):
         log.info("Stopped while learning the posterior encoder. Run again to go on from there.")
         return state
-    with _explaining_memory(
-        f"Lower train.batch_size ({train.batch_size}) or "
-        f"train.max_batch_frames ({train.frame_budget})"
+    with (
+        explaining_memory(
+            f"Lower train.batch_size ({train.batch_size}) or "
+            f"train.max_batch_frames ({train.frame_budget}), "
+            "make up for it with train.accumulation"
+        ),
+        explaining_dead_workers(),
     ):
         reason = Loop(plan, state, minutes_spent=(time.monotonic() - started) / 60).run()
     log.info("Stopped at step %d by %s. The voice is %s.", state.position.step, reason, plan.folder)
@@ -75,7 +82,7 @@ def _learn_posterior(plan: Plan, state: State, started: float) -> bool:
     """On the main rank, as it is brief. Returns whether training may go on."""
     synthesizer, world = state.synthesizer.network, state.world
     deadline = started + 60 * (plan.config.train.max_minutes or math.inf)
-    with catch_stop_signals() as signal, _explaining_memory("Lower finetune.posterior_steps"):
+    with catch_stop_signals() as signal, explaining_memory("Lower finetune.posterior_steps"):
 
         def should_stop() -> bool:
             return signal.is_set() or time.monotonic() >= deadline
@@ -92,7 +99,7 @@ class Loop:
         self.plan, self.state = plan, state
         self.config, self.world, start = plan.config, state.world, state.position
         train = self.config.train
-        frames = [clip.frames for clip in plan.train.clips]
+        frames = plan.train.clips.frames.numpy()
         self.sampler = BucketSampler(frames, train, rank=self.world.rank, ranks=self.world.size)
         epoch_steps = len(self.sampler.epoch(start.epoch))
         log.info("Steps in an epoch: %d. Watch: tensorboard --logdir %s", epoch_steps, plan.folder)
@@ -102,7 +109,7 @@ class Loop:
         self.pace = Pace(self.config, self.world.device)
         self.records: Records | None = None
         self.saved_step, self.best = start.step, plan.best
-        self.saver = Background()
+        self.saver, self.skips = Background(), SkipWatch(state, plan.train.clips)
 
     def run(self) -> str:
         """Returns what stopped the run."""
@@ -110,12 +117,14 @@ class Loop:
         batches = load_batches(
             Batches(self.plan.train, self.config), self.sampler, start, self.world.device
         )
+        if self.world.device.type == "cuda":  # a CPU's memory runs out with no error to catch
+            self.try_the_largest_batch()
         with ExitStack() as stack:
             signal = stack.enter_context(catch_stop_signals())
             stack.enter_context(closing(batches))
             stack.enter_context(closing(self.saver))
             if self.world.is_main:
-                self.records = Records(self.plan.folder, self.config.audio, start.step)
+                self.records = Records(self.plan.folder, self.config, start.step)
                 stack.enter_context(closing(self.records))
                 stack.enter_context(self.display.bar)
             while True:
@@ -123,8 +132,8 @@ class Loop:
                 with self.saving_on_failure():
                     if self.records is not None:
                         self.records.check()
-                    batch, after = next(batches)
-                metrics = self.advance(batch, after)
+                    batch, draw = next(batches)
+                metrics = self.advance(batch, draw)
                 signalled, late = self.world.any(signal.is_set(), self.display.out_of_time)
                 reason = reached_limit(train, self.state.position)
                 reason = "a signal" if signalled else "train.max_minutes" if late else reason
@@ -132,8 +141,14 @@ class Loop:
                 if reason is not None:
                     return reason
 
-    def advance(self, batch: Batch, after: Position) -> Metrics:
-        metrics = train_step(self.state, batch)
+    def try_the_largest_batch(self) -> None:
+        examples = [self.plan.train[index] for index in self.sampler.largest().clips]
+        with self.pace.paused():
+            rehearse(self.state, collate(examples, self.config, seed=0).to(self.world.device))
+
+    def advance(self, batch: Batch, draw: Draw) -> Metrics:
+        metrics, after = train_step(self.state, batch), draw.after
+        self.skips.add(after.step, draw.clips, metrics)
         self.state.position = after
         self.pace.count(batch.frame_lengths)
         self.display.advance(after.step)
@@ -144,10 +159,16 @@ class Loop:
         train, step = self.config.train, self.state.position.step
         validating = (last or step % train.eval_interval == 0) and not hurry
         saving = last or step % train.save_interval == 0
-        if last or validating or step % train.log_interval == 0:
+        reporting = last or validating or step % train.log_interval == 0
+        if reporting or saving or self.skips.is_due:
+            self.skips.look()
+        if reporting:
             with self.saving_on_failure():
                 self.report(metrics, validating=validating)
         if saving or (self.best and self.best.step == step):
+            if self.records is not None:
+                with self.saving_on_failure():
+                    self.records.flush()
             self.save()
         if saving or validating:
             self.world.wait_for_all()  # here, since NCCL would not wait as long
@@ -169,14 +190,14 @@ class Loop:
         row = {"epoch": epoch, **dict(zip(metrics, means, strict=True))}
         if validating or not all(map(math.isfinite, row.values())):
             state.require_healthy()
-        row |= self.pace.read(self.world.size)
+        row |= self.pace.read(self.world.size) | {"skipped_steps": self.skips.total}
         row["schedule/learning_rate"] = state.synthesizer.optimizer.param_groups[0]["lr"]
         aids = schedule.alignment_aids(self.config.alignment, step - 1)
         row |= {"schedule/alignment_noise": aids.noise, "schedule/alignment_guide": aids.guide}
         if state.scaler.is_enabled():
             row["schedule/loss_scale"] = state.scaler.get_scale()
         if validating:
-            with self.pace.paused(), _explaining_memory(VALIDATION_MEMORY):
+            with self.pace.paused(), explaining_memory(VALIDATION_MEMORY), state.speaking_weights():
                 row |= self.validate()
         if self.records is not None:
             self.records.add_metrics(step, row)
@@ -217,11 +238,3 @@ class Loop:
             log.info("Saved step %d.%s", step, note)
 
         self.saver.start(write)
-
-
-@contextmanager
-def _explaining_memory(mend: str) -> Iterator[None]:
-    try:
-        yield
-    except torch.OutOfMemoryError as error:
-        raise UserError(f"The device ran out of memory. {mend}, and run again.") from error

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from matplotlib.image import imread
@@ -12,9 +12,10 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from sifivits.audio_files import write_audio
-from sifivits.config.schema import AudioConfig
+from sifivits.config.schema import Config
 from sifivits.text.sounds import tidy
 from sifivits.training.plots import PLOTS
+from sifivits.training.tracking import Tracker
 from sifivits.training.validation import Sample
 from sifivits.utils.background import Background
 from sifivits.utils.files import atomic_write, explaining_write_errors
@@ -23,13 +24,14 @@ log = logging.getLogger(__name__)
 
 
 class Records:
-    def __init__(self, folder: Path, audio: AudioConfig, start_step: int) -> None:
+    def __init__(self, folder: Path, config: Config, start_step: int) -> None:
         """What an earlier launch recorded after `start_step` is dropped, as it is done again."""
         self.folder = folder
-        self.audio = audio
+        self.audio = config.audio
         self._plotter = Background()
         self.metrics_path = folder / "metrics.jsonl"
         self._drop_metrics_after(start_step)
+        self._tracker = Tracker(config, folder) if config.run.wandb_project else None
         with explaining_write_errors(folder):
             self.board = SummaryWriter(str(folder), purge_step=start_step + 1, flush_secs=10)
 
@@ -41,10 +43,17 @@ class Records:
                 file.write(json.dumps({"step": step, **row}) + "\n")
             for name, value in metrics.items():
                 self.board.add_scalar(name, value, step)
+        if self._tracker is not None:
+            self._tracker.add(step, metrics)
 
     def add_samples(self, step: int, samples: Sequence[Sample], tests: dict[str, Tensor]) -> None:
         """In the background. `check` and `close` raise what went wrong."""
         self._plotter.start(lambda: self._add_samples(step, samples, tests))
+
+    def flush(self) -> None:
+        """Before a save, so that a kill cannot lose records that the resumed run will not redo."""
+        with explaining_write_errors(self.folder):
+            self.board.flush()
 
     def check(self) -> None:
         self._plotter.check()
@@ -57,9 +66,12 @@ class Records:
             for name, wave in tests.items():
                 self._add_audio(step, f"test_sentences/{name}", wave, folder / f"{name}.wav")
             self.board.flush()
+        if self._tracker is not None:
+            self._tracker.add_files(step, {f"eval/{p.stem}": p for p in folder.glob("[!.]*")})
 
     def close(self) -> None:
-        with explaining_write_errors(self.folder), closing(self.board):
+        tracking = nullcontext() if self._tracker is None else closing(self._tracker)
+        with tracking, explaining_write_errors(self.folder), closing(self.board):
             self._plotter.close()
 
     def _add_audio(self, step: int, tag: str, wave: Tensor, path: Path) -> None:

@@ -1,23 +1,25 @@
 """Everything that training changes: three networks, their optimisers, a scaler and a position."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from sifivits.config.schema import Config, OptimizerConfig
+from sifivits.config.schema import Config
 from sifivits.data_utils.sampler import Position
 from sifivits.models.duration import DurationDiscriminator
 from sifivits.models.parts import parameters_of
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.sifigan.discriminators import WaveformDiscriminator
+from sifivits.training.average import Average
 from sifivits.training.compiling import compile_for_training, wants_compiling
-from sifivits.training.muon import MuonWithAdamW
+from sifivits.training.optimizers import make_optimizer
 from sifivits.training.schedule import learning_rate
-from sifivits.training.world import World, choose_precision
+from sifivits.training.shares import WHOLE, Share
+from sifivits.training.world import World, choose_kernels, choose_precision
 from sifivits.utils.errors import UserError
 from sifivits.utils.seeds import derive_seed
 
@@ -27,27 +29,31 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 class Learner(Generic[Network]):
-    """A network and its optimiser."""
+    """A network and its optimiser. Its name is the prefix of its checkpoint files."""
 
     def __init__(
         self,
+        name: str,
         network: Network,
-        config: OptimizerConfig,
+        config: Config,
         world: World,
-        muon_rate: float | None = None,
         gentle: Sequence[Tensor] = (),
     ) -> None:
-        self.config = config
+        self.name, self.config = name, config.optimizer.of(name)
         self.network = network.to(world.device)
         self.parameters = list(network.parameters())
-        # Calls through this average the gradients over ranks.
-        self.synced: nn.Module = DistributedDataParallel(network) if world.size > 1 else network
-        self.optimizer = _optimizer(network, config, muon_rate, gentle)
+        self._synced = DistributedDataParallel(network) if world.size > 1 else None
+        self.optimizer = make_optimizer(network, self.config, gentle)
 
-    def update(self, loss: Tensor, scaler: torch.amp.GradScaler, learning_rate: float) -> Tensor:
-        """Take one step down `loss`, and return the gradient's true norm before clipping."""
-        self.optimizer.zero_grad()
-        scaler.scale(loss).backward()
+    def run(self, share: Share, *arguments: Any, **options: Any) -> Any:
+        """A forward pass whose gradient is averaged over ranks, with that of the last part."""
+        if self._synced is None:
+            return self.network(*arguments, **options)
+        with nullcontext() if share.last else self._synced.no_sync():
+            return self._synced(*arguments, **options)
+
+    def update(self, scaler: torch.amp.GradScaler, learning_rate: float) -> Tensor:
+        """Take a step unless the gradient is not finite, and return its norm before clipping."""
         scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm([p.grad for p in self.parameters if p.grad is not None])
         if self.config.clip_norm is not None:
@@ -56,6 +62,9 @@ class Learner(Generic[Network]):
             nn.utils.clip_grad_value_(self.parameters, self.config.clip_value)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate * group.get("factor", 1)
+        if not scaler.is_enabled():  # which would set this itself
+            # Every rank has the same gradient by now, so all skip together without being told.
+            vars(self.optimizer)["found_inf"] = norm.isfinite().logical_not().float()
         scaler.step(self.optimizer)
         return norm
 
@@ -82,35 +91,12 @@ class Learner(Generic[Network]):
         self.optimizer.load_state_dict(self.optimizer.state_dict() | moments)
 
 
-def _optimizer(
-    network: nn.Module, config: OptimizerConfig, muon_rate: float | None, gentle: Sequence[Tensor]
-) -> torch.optim.Optimizer:
-    if muon_rate is not None:
-        return MuonWithAdamW(
-            network, config, muon_factor=muon_rate / config.learning_rate, gentle=gentle
-        )
-    apart = set(gentle)
-    others = [weight for weight in network.parameters() if weight not in apart]
-    groups: list[dict[str, Any]] = [
-        {"params": others},
-        {"params": list(gentle), "factor": config.gentle_factor},
-    ]
-    # Fused: it skips an overflowed fp16 update on the device, where the plain one would ask.
-    return torch.optim.AdamW(
-        groups,
-        lr=config.learning_rate,
-        betas=config.betas,
-        eps=config.eps,
-        weight_decay=config.weight_decay,
-        fused=True,
-    )
-
-
 class State:
     def __init__(self, config: Config, world: World, *, symbols: int, speakers: int) -> None:
         self.config = config
         self.world = world
         self.position = Position()
+        choose_kernels(config.train, world.device)
         self.precision = choose_precision(config.train, world.device)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.precision == "fp16")
 
@@ -121,28 +107,27 @@ class State:
         for weight in parameters_of(synthesizer, config.finetune.freeze):
             weight.requires_grad_(False)
         gentle = parameters_of(synthesizer, config.optimizer.gentle_parts)
-        self.synthesizer = Learner(
-            synthesizer, config.optimizer, world, config.optimizer.muon_learning_rate, gentle
-        )
-        self.waveform_discriminator = Learner(waveform, config.optimizer, world)
-        self.duration_discriminator = Learner(duration, config.optimizer, world)
-        if world.device.type == "cuda":
-            torch.backends.cuda.matmul.allow_tf32 = config.train.tf32
-            torch.backends.cudnn.allow_tf32 = config.train.tf32
+        self.synthesizer = Learner("G", synthesizer, config, world, gentle)
+        self.waveform_discriminator = Learner("D", waveform, config, world)
+        self.duration_discriminator = Learner("DUR", duration, config, world)
+        decay = config.train.average_decay
+        self.average = Average(synthesizer, decay) if decay else None
+
+        self.full_batch = self.rehearsing = False  # of the step under way
         self.compiled = wants_compiling(config.train, world.device)
-        self.full_batch = False  # of the step under way
         if self.compiled:
-            compile_for_training(synthesizer.vocoder, "the vocoder", lambda: self.full_batch)
-            compile_for_training(waveform, "the discriminator", lambda: self.full_batch)
+            # A graph's next replay would overwrite the gradient that is being added up.
+            graphs = world.device.type == "cuda" and config.train.accumulation == 1
+            for name, network in {
+                "vocoder": synthesizer.vocoder,
+                "discriminator": waveform,
+            }.items():
+                compile_for_training(network, name, lambda: self.full_batch, cuda_graphs=graphs)
 
     @property
     def learners(self) -> dict[str, Learner[Any]]:
-        """By the prefix of their checkpoint files."""
-        return {
-            "G": self.synthesizer,
-            "D": self.waveform_discriminator,
-            "DUR": self.duration_discriminator,
-        }
+        every = (self.synthesizer, self.waveform_discriminator, self.duration_discriminator)
+        return {learner.name: learner for learner in every}
 
     @property
     def judging_waveforms(self) -> bool:
@@ -156,8 +141,19 @@ class State:
         dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
         return torch.autocast(self.world.device.type, dtype, enabled=self.precision != "fp32")
 
-    def update(self, learner: Learner[Any], loss: Tensor) -> Tensor:
-        return learner.update(loss, self.scaler, learning_rate(self.config, self.position))
+    def update(self, learner: Learner[Any], loss: Tensor, share: Share = WHOLE) -> Tensor:
+        """Add a part's gradient, and step after the last. Returns the whole's norm, or 0 before."""
+        if share.first:
+            learner.optimizer.zero_grad()
+        # 1, or NaN if the loss is not finite, so that its gradient is not either.
+        taint = torch.nan if self.rehearsing else 1 + 0 * loss.detach()
+        self.scaler.scale(loss * taint).backward()
+        if not share.last:
+            return loss.new_zeros(())
+        return learner.update(self.scaler, learning_rate(self.config, self.position, learner.name))
+
+    def speaking_weights(self) -> AbstractContextManager[None]:
+        return nullcontext() if self.average is None else self.average.swapped_in()
 
     def require_healthy(self) -> None:
         """Stop a run whose next saves would push out the last good checkpoint."""

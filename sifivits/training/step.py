@@ -9,6 +9,7 @@ from sifivits.losses import feature_matching_loss, holding_total, least_squares
 from sifivits.models.synthesizer import Reconstruction
 from sifivits.training import schedule
 from sifivits.training.objective import supervised_losses, worth_reporting
+from sifivits.training.shares import WHOLE, Share, in_parts
 from sifivits.training.state import State
 from sifivits.utils.seeds import derive_seed
 
@@ -16,61 +17,107 @@ Metrics = dict[str, Tensor]
 
 
 def train_step(state: State, batch: Batch) -> Metrics:
-    config, step = state.config, state.position.step
-    # With no random state carried between steps, resuming has none to restore.
-    torch.manual_seed(derive_seed(config.train.seed, "step", step, state.world.rank))
-    state.full_batch = len(batch.speakers) == config.train.batch_size
+    train = state.config.train
+    parts = in_parts(batch, train.accumulation, state.world)
+    state.full_batch = len(batch.speakers) == train.batch_size * train.accumulation
     if state.compiled:
         torch.compiler.cudagraph_mark_step_begin()  # the last step's outputs may be overwritten
-    with state.autocast():
-        aids = schedule.alignment_aids(config.alignment, step)
-        output = state.synthesizer.synced(batch, Noise(), aids)
-    metrics: Metrics = {}
-    if state.judging_durations:
-        metrics |= update_duration_discriminator(state, output)
-    if state.judging_waveforms:
-        metrics |= update_waveform_discriminator(state, batch, output)
-    metrics |= update_synthesizer(state, batch, output)
+    if len(parts) == 1:
+        [(_, share)] = parts
+        output = synthesize(state, batch, share, 0)
+        metrics = update_discriminators(state, batch, output, share)
+        metrics |= update_synthesizer(state, batch, output, share)
+    else:
+        metrics = _accumulate(state, parts)
     state.scaler.update()
+    if state.average is not None and not state.rehearsing:
+        state.average.update(state.position.step)
     return metrics
 
 
-def update_duration_discriminator(state: State, output: Reconstruction) -> Metrics:
+def _accumulate(state: State, parts: list[tuple[Batch, Share]]) -> Metrics:
+    """G must face discriminators that have seen every part, so it makes each twice, alike."""
+    found = []
+    for index, (batch, share) in enumerate(parts):
+        if state.judging_durations or state.judging_waveforms:
+            with torch.no_grad():
+                output = synthesize(state, batch, share, index)
+            found.append(update_discriminators(state, batch, output, share))
+    for index, (batch, share) in enumerate(parts):
+        found.append(
+            update_synthesizer(state, batch, synthesize(state, batch, share, index), share)
+        )
+    totals: Metrics = {}
+    for name, value in (pair for metrics in found for pair in metrics.items()):
+        totals[name] = totals.get(name, 0) + value
+    return totals
+
+
+def synthesize(state: State, batch: Batch, share: Share, index: int) -> Reconstruction:
+    train, step = state.config.train, state.position.step
+    # With no random state carried between steps, resuming has none to restore.
+    part = state.world.rank * train.accumulation + index
+    torch.manual_seed(derive_seed(train.seed, "step", step, part))
+    aids = schedule.alignment_aids(state.config.alignment, step)
+    with state.autocast():
+        return state.synthesizer.run(share, batch, Noise(), aids)
+
+
+def update_discriminators(
+    state: State, batch: Batch, output: Reconstruction, share: Share
+) -> Metrics:
+    metrics: Metrics = {}
+    if state.judging_durations:
+        metrics |= update_duration_discriminator(state, output, share)
+    if state.judging_waveforms:
+        metrics |= update_waveform_discriminator(state, batch, output, share)
+    return metrics
+
+
+def update_duration_discriminator(
+    state: State, output: Reconstruction, share: Share = WHOLE
+) -> Metrics:
     learner, text = state.duration_discriminator, output.text
     aligned = output.durations[:, None].clamp(min=1).log()
     with state.autocast():
-        real, fake = learner.synced(
+        real, fake = learner.run(
+            share,
             text=text.hidden.repeat(2, 1, 1),
             log_durations=torch.cat([aligned, output.predicted_log_durations.detach()]),
             mask=text.mask.repeat(2, 1, 1),
         ).chunk(2)
     loss = least_squares(real, target=1, mask=text.mask)
-    loss = loss + least_squares(fake, target=0, mask=text.mask)
-    norm = state.update(learner, loss)
+    loss = share.of("duration_discriminator", loss + least_squares(fake, target=0, mask=text.mask))
+    norm = state.update(learner, loss, share)
     return {"loss/duration_discriminator": loss.detach(), "grad_norm/DUR": norm}
 
 
-def update_waveform_discriminator(state: State, batch: Batch, output: Reconstruction) -> Metrics:
+def update_waveform_discriminator(
+    state: State, batch: Batch, output: Reconstruction, share: Share = WHOLE
+) -> Metrics:
     learner = state.waveform_discriminator
     # As recorded: a shifted target has WORLD's own sound, which must not count as real.
     waves = torch.cat([batch.segment.recorded, output.segment.audio.detach()])
     with state.autocast():
-        judgements = learner.synced(waves)
+        judgements = learner.run(share, waves)
     parts = {}
     for name, judgement in judgements.items():
         real, fake = judgement.score.chunk(2)
         parts[f"discriminator_real/{name}"] = least_squares(real, target=1)
         parts[f"discriminator_fake/{name}"] = least_squares(fake, target=0)
+    parts = _shared(parts, share)
     loss = torch.stack(list(parts.values())).sum()
-    norm = state.update(learner, loss)
+    norm = state.update(learner, loss, share)
     return {"loss/discriminator": loss.detach(), "grad_norm/D": norm, **_detached(parts)}
 
 
-def update_synthesizer(state: State, batch: Batch, output: Reconstruction) -> Metrics:
-    named, parts = synthesizer_losses(state, batch, output)
+def update_synthesizer(
+    state: State, batch: Batch, output: Reconstruction, share: Share = WHOLE
+) -> Metrics:
+    named, parts = (_shared(each, share) for each in synthesizer_losses(state, batch, output))
     weighted = [getattr(state.config.loss, name) * loss for name, loss in named.items()]
     total = torch.stack(weighted).sum()
-    norm = state.update(state.synthesizer, total)
+    norm = state.update(state.synthesizer, total, share)
     reported = {f"loss/{name}": x for name, x in worth_reporting(named, state.config).items()}
     return {"loss/generator": total.detach(), **reported, "grad_norm/G": norm, **_detached(parts)}
 
@@ -97,6 +144,10 @@ def synthesizer_losses(
             fake=[layer for judgement in fake.values() for layer in judgement.features],
         )
     return named, parts
+
+
+def _shared(losses: Metrics, share: Share) -> Metrics:
+    return {name: share.of(name, loss) for name, loss in losses.items()}
 
 
 def _detached(metrics: Metrics) -> Metrics:

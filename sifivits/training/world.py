@@ -37,6 +37,12 @@ class World:
             dist.all_gather_object(values, value, group=self.control)
         return values
 
+    def sum(self, values: torch.Tensor) -> torch.Tensor:
+        """Over ranks, on the device and in place."""
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
     def wait_for_all(self) -> None:
         if self.size > 1:
             dist.barrier(group=self.control)
@@ -67,8 +73,15 @@ def claim_device(local_rank: int) -> torch.device:
         # oneDNN keeps 1,024 compiled kernels by default, and would recompile ours at every step.
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
         return torch.device("cpu")
-    torch.cuda.set_device(local_rank)
-    return torch.device("cuda", local_rank)
+    # SLURM may show each task only its own.
+    index = 0 if torch.cuda.device_count() == 1 else local_rank
+    if index >= torch.cuda.device_count():
+        raise UserError(
+            f"The launcher started more processes on this machine than its "
+            f"{torch.cuda.device_count()} GPUs. Start one for each."
+        )
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
 
 
 @contextmanager
@@ -82,6 +95,15 @@ def joined_world(*, rank: int, size: int, local_rank: int, meeting: str) -> Iter
     # Not after an error, when these could wait for a dead rank.
     dist.barrier(group=control)
     dist.destroy_process_group()
+
+
+def choose_kernels(config: TrainConfig, device: torch.device) -> None:
+    if config.deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    if config.deterministic != torch.are_deterministic_algorithms_enabled():
+        torch.use_deterministic_algorithms(config.deterministic)
+    if device.type == "cuda":
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = config.tf32
 
 
 def choose_precision(config: TrainConfig, device: torch.device) -> str:
@@ -98,13 +120,19 @@ def describe(world: World, precision: str) -> str:
     if world.device.type == "cuda":
         name = torch.cuda.get_device_name(world.device)
         return f"Device: {name} ({world.device}), {processes}, {precision}."
-    if not torch.backends.cuda.is_built():
-        reason = f"torch {torch.__version__} was built without CUDA"
-    elif os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        reason = "CUDA_VISIBLE_DEVICES hides them all"
-    else:
-        reason = "torch finds none; check the driver with nvidia-smi"
     return (
         f"Device: CPU, {processes} of {torch.get_num_threads()} threads, {precision}. "
-        f"No GPU is used: {reason}."
+        f"No GPU is used: {why_no_gpu()}."
     )
+
+
+def why_no_gpu() -> str:
+    if not torch.backends.cuda.is_built():
+        return f"torch {torch.__version__} was built without CUDA"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides them all"
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:  # which names a missing or old driver
+        return f"CUDA does not start ({str(error).splitlines()[0]})"
+    return "torch finds none; check the driver with nvidia-smi"

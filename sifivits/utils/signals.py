@@ -65,3 +65,10 @@ def obey_only_the_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if CAN_HOLD:
         threading.Thread(target=wait, daemon=True).start()
+
+
+def death_by(number: int) -> str:
+    """Reads on from the process's name."""
+    name = signal.Signals(number).name
+    cause = ", which the system sends when memory runs out" if name == "SIGKILL" else ""
+    return f"died of {name}{cause}. Run again to continue from the last checkpoint."

@@ -1,6 +1,7 @@
 """Messages and progress bars on stderr, and the copy of the messages in a log file."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,8 @@ from rich.progress import (
 )
 from rich.table import Column, Table
 
+from sifivits.utils.files import explaining_write_errors
+
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 package_log = logging.getLogger("sifivits")
 
@@ -31,6 +34,26 @@ class TerminalHandler(logging.Handler):
             console.print(record.getMessage())
 
 
+class LogFileHandler(logging.FileHandler):
+    """A full disk gets one warning, and not a traceback for each message."""
+
+    warned = False
+
+    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
+        if not isinstance(error := sys.exception(), OSError):
+            super().handleError(record)
+        elif not self.warned:
+            self.warned = True
+            package_log.warning("%s cannot be written (%s).", self.baseFilename, error.strerror)
+
+    def close(self) -> None:
+        try:
+            super().close()
+        except OSError:
+            if not self.warned:  # else it is the same unwritten lines again
+                raise
+
+
 def log_to_terminal() -> None:
     package_log.setLevel(logging.INFO)
     if not any(isinstance(handler, TerminalHandler) for handler in package_log.handlers):
@@ -39,7 +62,8 @@ def log_to_terminal() -> None:
 
 @contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    with explaining_write_errors(path):
+        handler = LogFileHandler(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     package_log.addHandler(handler)
     try:

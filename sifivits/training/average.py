@@ -1,0 +1,38 @@
+"""A moving average of the synthesizer's weights, which is what the voice then speaks with."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+
+
+class Average:
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self.decay = decay
+        self._live = {name: weight.detach() for name, weight in network.named_parameters()}
+        self.weights = {name: weight.clone() for name, weight in self._live.items()}
+
+    def update(self, step: int) -> None:
+        # Shorter at first, or the random weights would linger.
+        decay = min(self.decay, step / (step + 9))
+        torch._foreach_lerp_(list(self.weights.values()), list(self._live.values()), 1 - decay)
+
+    def load(self, weights: dict[str, Tensor] | None) -> None:
+        """Without stored ones, it starts from the network's."""
+        for name, weight in self.weights.items():
+            weight.copy_((weights or self._live)[name])
+
+    @contextmanager
+    def swapped_in(self) -> Iterator[None]:
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for live, averaged in zip(self._live.values(), self.weights.values(), strict=True):
+            held = live.clone()
+            live.copy_(averaged)
+            averaged.copy_(held)
