@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -29,6 +30,7 @@ from sifivits.data_utils.manifest import Manifest
 from sifivits.data_utils.prepare import prepare
 from sifivits.training import launch, step
 from sifivits.training.launchers import place_given
+from sifivits.training.meeting import agree_on_a_name
 from sifivits.training.state import State
 from sifivits.training.world import World, joined_world
 
@@ -137,10 +139,24 @@ def test_two_nodes_recover_from_a_killed_worker(project, tmp_path):
         wait_for(lambda: any(run.glob("G_*.pth")), *agents)
         [worker] = children_with(agents[1].pid, b"train_tts_synthesizer")
         os.kill(worker, signal.SIGKILL)
-        statuses = [agent.wait(300) for agent in agents]
+        statuses = [agent.wait(150) for agent in agents]
     assert statuses == [0, 0], [(tmp_path / name).read_text(encoding="utf-8") for name in "ab"]
     assert [row["step"] for row in metrics_of(run)] == list(range(1, 31))
     assert "Resuming" in (run / "train.log").read_text(encoding="utf-8")
+
+
+def test_restarted_ranks_agree_on_a_new_name_whoever_comes_first():
+    store, names = torch.distributed.HashStore(), []
+
+    def arrive(rank, late):
+        time.sleep(0.1 * (rank == late))
+        return agree_on_a_name(store, rank=rank, size=3)
+
+    with ThreadPoolExecutor(3) as pool:
+        for late in (0, 1, 2, 0):
+            [name] = set(pool.map(arrive, range(3), [late] * 3))
+            names.append(name)
+    assert len(set(names)) == 4
 
 
 def test_tasks_of_srun_meet_prepare_once_and_take_over_a_run_of_one_process(project, tmp_path):

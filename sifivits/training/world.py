@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 
 from sifivits.config.schema import TrainConfig
+from sifivits.training.meeting import open_store
 from sifivits.utils.errors import UserError
 
 # Ranks wait here while the first prepares a corpus or saves. A dead rank is noticed at once.
@@ -89,7 +90,8 @@ def joined_world(*, rank: int, size: int, local_rank: int, meeting: str) -> Iter
     """Meet the other ranks at `meeting`, a `file://` or `env://` address."""
     device = claim_device(local_rank)
     backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
-    dist.init_process_group(backend, init_method=meeting, rank=rank, world_size=size)
+    store = open_store(meeting, rank=rank, size=size)
+    dist.init_process_group(backend, store=store, rank=rank, world_size=size)
     control = dist.new_group(backend="gloo", timeout=CONTROL_TIMEOUT)
     yield World(device, rank, size, control)
     # Not after an error, when these could wait for a dead rank.
