@@ -27,6 +27,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from sifivits.audio_files import write_audio
 from sifivits.batch import Batch
+from sifivits.commons import without_tf32
 from sifivits.config import Config, load_config
 from sifivits.data_utils import synthetic
 from sifivits.data_utils.collate import collate, padded_length
@@ -63,19 +64,20 @@ def timed(work: Step) -> float:
 def gigaflops(device: torch.device) -> float:
     """The best of a few float32 products."""
     matrix = torch.randn(MATRIX, MATRIX, device=device)
-    return 2 * MATRIX**3 / 1e9 / min(timed(lambda: matrix @ matrix) for _ in range(4))
+    with without_tf32(matrix):
+        return 2 * MATRIX**3 / 1e9 / min(timed(lambda: matrix @ matrix) for _ in range(4))
 
 
-def made_up_batch(config: Config) -> Batch:
+def made_up_batch(config: Config, frames: int = FRAMES) -> Batch:
     torch.manual_seed(0)
-    hz = torch.linspace(120, 240, FRAMES)
+    hz = torch.linspace(120, 240, frames)
     examples = [
         Example(
             Piece.plain(range(SYMBOLS)),
             speaker=0,
-            audio=0.1 * torch.randn(FRAMES * config.audio.hop_length),
+            audio=0.1 * torch.randn(frames * config.audio.hop_length),
             hz=hz,
-            voiced=torch.rand(FRAMES) > 0.3,
+            voiced=torch.rand(frames) > 0.3,
         )
         for _ in range(config.train.batch_size)
     ]
@@ -176,6 +178,8 @@ def measure_step(config: Config, steps: int, *, plain: bool) -> dict[str, str]:
         "Seconds to warm up": f"{warming:.0f}",
     }
     if state.compiled:
+        state.position = Position(step=1)
+        train_step(state, made_up_batch(config, FRAMES // 2).to(world.device))  # another length
         figures["Compiled graphs"] = str(graphs)
         figures["Graph breaks"] = str(dynamo["graph_break"].total())
         figures["Recompilations after warm-up"] = str(dynamo["stats"]["unique_graphs"] - graphs)

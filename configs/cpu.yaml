@@ -50,6 +50,7 @@ train:
   batch_size: 8
   segment_frames: 20
   num_workers: 0
+  compile: false  # on a GPU it would take longer than the run
   max_steps: 3600
   log_interval: 50
   eval_interval: 600

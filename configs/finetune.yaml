@@ -31,6 +31,7 @@ train:
   batch_size: 4
   segment_frames: 32
   num_workers: 0
+  compile: false  # on a GPU it would take longer than the run
   max_steps: 900
   log_interval: 25
   eval_interval: 450

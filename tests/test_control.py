@@ -77,12 +77,13 @@ def test_each_network_has_its_own_schedule(project):
     [
         ("schedule.D.name=multistep", "Set schedule.D.milestones"),
         ("schedule.D.milestones=[1]", "does nothing unless schedule.D.name is multistep"),
+        ("schedule.steps=9", "does nothing unless schedule.name is cosine"),
         ("optimizer.name=radam", "Muon works with AdamW"),
     ],
 )
 def test_settings_that_cannot_act_are_refused(project, setting, message):
     with pytest.raises(UserError, match=message):
-        project.config(setting)
+        project.config(setting, "schedule.DUR.name=cosine", "schedule.DUR.steps=5")
 
 
 def test_accumulated_batches_equal_one_large_one(project, monkeypatch):
@@ -95,8 +96,8 @@ def test_accumulated_batches_equal_one_large_one(project, monkeypatch):
 
 def test_accumulation_multiplies_the_batch_but_not_the_budget(project):
     config = project.config("train.accumulation=2", "train.max_batch_frames=300").train
-    assert len(BucketSampler([100] * 50, config, ranks=2).largest().clips) == 6
-    assert len(BucketSampler([150] * 50, config, ranks=2).largest().clips) == 4
+    sampler = BucketSampler([100] * 100 + [150] * 100, config, ranks=2)
+    assert [len(clips) for clips in sampler.largest()] == [6, 4]
 
 
 def test_every_option_together_resumes_exactly_and_speaks_with_the_average(project, tmp_path):

@@ -17,8 +17,10 @@ def test_search_equals_the_cpu_search():
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
-def test_step_never_waits_for_the_gpu(project, precision):
-    state, batch = project.state_and_batch(f"train.precision={precision}", device="cuda")
+def test_step_never_waits_for_the_gpu(project, precision, caplog):
+    state, batch = project.state_and_batch(
+        f"train.precision={precision}", "train.compile=true", device="cuda"
+    )
     for _ in range(3):  # these copy the mel filters over, compile, and record CUDA graphs
         train_step(state, batch)
     torch.cuda.set_sync_debug_mode("error")
@@ -27,11 +29,13 @@ def test_step_never_waits_for_the_gpu(project, precision):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert metrics["loss/generator"].isfinite()
+    assert "failed" not in caplog.text
 
 
 def test_every_gpu_trains_and_the_voice_speaks_on_one(project):
     result = run_command(
-        *SCRIPT, *project.arguments("train.processes=auto", "train.precision=auto")
+        *SCRIPT,
+        *project.arguments("train.processes=auto", "train.precision=auto", "train.compile=true"),
     )
     assert result.returncode == 0, result.stderr
     assert metrics_of(project.root / "run")[-1]["val/mel"] > 0
@@ -53,7 +57,7 @@ def test_cuda_graphs_follow_eager_steps(project, caplog):
         return [float(train_step(state, batch)["loss/generator"]) for _ in range(5)]
 
     skips = torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
-    assert losses() == pytest.approx(losses("train.compile=false"), rel=0.02)
+    assert losses("train.compile=true") == pytest.approx(losses(), rel=0.02)
     assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
     assert "failed" not in caplog.text
 

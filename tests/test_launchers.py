@@ -172,14 +172,20 @@ def test_tasks_of_srun_meet_prepare_once_and_take_over_a_run_of_one_process(proj
         ]
         assert [task.wait(300) for task in tasks] == [0, 0]
     said = "".join((tmp_path / name).read_text(encoding="utf-8") for name in "01")
-    assert (said.count("Corpus:"), said.count("2 processes")) == (1, 1)
+    assert (said.count("Corpus:"), said.count("CPU, 2 processes")) == (1, 1)
     assert [row["step"] for row in metrics_of(run)] == [1, 2, 3]
 
 
-def test_a_batch_job_alone_is_no_launcher(monkeypatch, tmp_path):
+def test_a_batch_job_or_a_shell_is_no_launcher(monkeypatch, tmp_path):
     monkeypatch.setenv("SLURM_NTASKS", "4")
     monkeypatch.setenv("SLURM_PROCID", "0")
-    assert place_given(tmp_path) is None
+    assert place_given(tmp_path, "auto") is None
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    monkeypatch.setenv("SLURM_LOCALID", "0")
+    assert place_given(tmp_path, "auto").size == 4
+    assert place_given(tmp_path, 1) is None
+    monkeypatch.setenv("SLURM_PTY_PORT", "1")
+    assert place_given(tmp_path, "auto") is None
 
 
 def test_a_cache_that_a_rank_cannot_see_is_named(project, tmp_path):

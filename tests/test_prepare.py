@@ -1,4 +1,7 @@
+import ast
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -220,6 +223,20 @@ def test_preparations_may_race(recordings):
         corpora = list(pool.map(lambda _: recordings.prepare(), range(4)))
     assert all(corpus == corpora[0] for corpus in corpora)
     assert len([path for path in recordings.cache.rglob("*") if path.is_file()]) == 2
+
+
+def test_threads_parse_entries_in_turn(recordings, monkeypatch):
+    entry, parse, busy = recordings.prepare().train[0].entry, ast.literal_eval, threading.Lock()
+
+    def alone(header):
+        assert busy.acquire(blocking=False)
+        time.sleep(0.005)
+        busy.release()
+        return parse(header)
+
+    monkeypatch.setattr(ast, "literal_eval", alone)
+    with ThreadPoolExecutor(4) as pool:
+        assert len(list(pool.map(read_entry, [entry] * 8))) == 8
 
 
 def test_an_interrupted_preparation_continues(project, tmp_path, monkeypatch):

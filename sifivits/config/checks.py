@@ -176,9 +176,10 @@ def _finetune(config: Config) -> Iterator[str]:
 def _schedule_rules(config: Config) -> Iterator[Rule]:
     names = {network: config.schedule.of(network).name for network in SCHEDULES}
     for network, section in SCHEDULES.items():
-        served = names.values() if network == "G" else [names[network]]
-        for name, keys in SCHEDULE_KEYS.items():
-            yield section, keys, name in served, f"{section}.name is {name}"
+        for name, key in ((name, key) for name, keys in SCHEDULE_KEYS.items() for key in keys):
+            heirs = [n for n in ("D", "DUR") if getattr(getattr(config.schedule, n), key) is None]
+            served = [names[each] for each in [network, *(heirs if network == "G" else ())]]
+            yield section, (key,), name in served, f"{section}.name is {name}"
 
 
 def idle_settings(config: Config) -> dict[str, str]:

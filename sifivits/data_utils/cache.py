@@ -1,11 +1,13 @@
 """The cache: analysed recordings, and the language model's states of each text."""
 
 import hashlib
+import io
 import logging
+import threading
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import platformdirs
@@ -30,6 +32,9 @@ OPTIONAL_SETTINGS = {"f0_tracker", "trim_silence", "silence_db", "loudness"}
 FULL_SCALE = 32767
 LARGE_FILE = 2**25  # bytes, from which the header is read before all is hashed
 DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, NotImplementedError)
+
+# NumPy reads headers with `ast`, which in Python 3.11 can fail if two threads use it at once.
+_PARSING = threading.Lock()
 
 Content = TypeVar("Content")
 
@@ -63,9 +68,8 @@ def cached_recording(path: Path, config: Config) -> tuple[Path, str, Recording]:
 
 
 def read_entry(entry: Path) -> Recording:
-    with entry.open("rb") as file, np.load(file) as stored:
-        wave = stored["wave"].astype(np.float32) / FULL_SCALE
-        return Recording(wave, stored["f0"], Facts(*stored["facts"].tolist()))
+    wave, f0, facts = _read_arrays(entry, "wave", "f0", "facts")
+    return Recording(wave.astype(np.float32) / FULL_SCALE, f0, Facts(*facts.tolist()))
 
 
 def states_entry(text: str, data: DataConfig) -> Path:
@@ -79,8 +83,13 @@ def write_states(entry: Path, states: States) -> None:
 
 
 def read_states(entry: Path) -> States:
-    with entry.open("rb") as file, np.load(file) as stored:
-        return States(stored["vectors"], stored["spans"])
+    return States(*_read_arrays(entry, "vectors", "spans"))
+
+
+def _read_arrays(entry: Path, *names: str) -> list[Any]:
+    content = io.BytesIO(entry.read_bytes())
+    with _PARSING, np.load(content) as stored:
+        return [stored[name] for name in names]
 
 
 def read_if_whole(entry: Path, read: Callable[[Path], Content], owner: object) -> Content | None:

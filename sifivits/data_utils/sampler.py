@@ -65,9 +65,16 @@ class BucketSampler:
             order = largest + [index for index in order if index not in largest]
         return [batches[index] for index in order]
 
-    def largest(self) -> Draw:
-        """This rank's part of the batch that needs the most memory."""
-        return Draw(self.epoch(0)[0][self.rank :: self.ranks].tolist(), 0, Position())
+    def is_full(self, batch: NDArray[np.intp]) -> bool:
+        return len(batch) == self.config.batch_size * self.parts
+
+    def largest(self) -> list[list[int]]:
+        """This rank's clips of the costliest full batch, and of the costliest smaller one."""
+        batches = self.epoch(0)
+        kinds = ([b for b in batches if self.is_full(b) == full] for full in (True, False))
+        return [
+            max(each, key=self._cost)[self.rank :: self.ranks].tolist() for each in kinds if each
+        ]
 
     def _cut(self, clips: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
         largest = min(self.config.batch_size, math.ceil(len(clips) / self.parts))

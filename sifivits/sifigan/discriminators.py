@@ -33,9 +33,11 @@ class WaveformDiscriminator(nn.Module):
         for period in config.period.periods:
             self.judges[f"period_{period}"] = PeriodDiscriminator(config.period, period)
 
-    def forward(self, wave: Tensor) -> dict[str, Judgement]:
+    def forward(self, wave: Tensor, *, features: bool = True) -> dict[str, Judgement]:
         """[B, samples] -> each sub-discriminator's judgement, by name."""
-        return {name: judge(wave) for name, judge in self.judges.items()}
+        found = {name: judge(wave) for name, judge in self.judges.items()}
+        # A compiled graph would keep a copy of each output, and a gradient for it.
+        return found if features else {name: Judgement(x.score, []) for name, x in found.items()}
 
 
 class SpectralDiscriminator(nn.Module):

@@ -24,16 +24,16 @@ def compile_for_training(
     mode = "reduce-overhead" if cuda_graphs else None
     graph = torch.compile(eager, fullgraph=True, dynamic=False, mode=mode)
 
-    def compiled(*arguments: Any) -> Any:
+    def compiled(*arguments: Any, **options: Any) -> Any:
         # The backward pass is compiled now too, as there could be no falling back from within it.
         with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
-            return graph(*arguments)
+            return graph(*arguments, **options)
 
     guarded = WithFallback(
         f"Compiling the {name}", fast=compiled, plain=eager, fatal=(torch.OutOfMemoryError,)
     )
 
-    def forward(*arguments: Any) -> Any:
-        return (guarded if network.training and usual_shape() else eager)(*arguments)
+    def forward(*arguments: Any, **options: Any) -> Any:
+        return (guarded if network.training and usual_shape() else eager)(*arguments, **options)
 
     network.forward = forward

@@ -19,6 +19,7 @@ from sifivits.training import loop
 from sifivits.training.launchers import Place, place_given
 from sifivits.training.plan import Plan, make_plan
 from sifivits.training.world import World, claim_device, count_processes, joined_world
+from sifivits.utils import fallback
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
 from sifivits.utils.files import explaining_write_errors
@@ -34,7 +35,7 @@ def train(config: Config, name: str, notes: Sequence[str] = ()) -> None:
     folder = Path(config.run.root).absolute() / name
     if config.run.wandb_project:
         from_extra("wandb", "wandb")  # now, and not after a long preparation
-    if place := place_given(folder):
+    if place := place_given(folder, config.train.processes):
         _train_under_launcher(config, folder, notes, place)
         return
     processes = count_processes(config.train)
@@ -121,6 +122,8 @@ def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str], pl
         )
     with explaining_write_errors(folder):
         folder.mkdir(parents=True, exist_ok=True)
+    if place.rank == 0:
+        log.info("Waiting for all %d processes that the launcher started.", size)
     with ExitStack() as stack:
         world = stack.enter_context(joined_world(**place._asdict()))
         shared: list[Plan | UserError | None] = [None]
@@ -131,6 +134,7 @@ def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str], pl
                 shared = [error]
         else:
             package_log.setLevel(logging.ERROR)
+            fallback.log.setLevel(logging.WARNING)  # this machine alone may lack a compiler
         dist.broadcast_object_list(shared, group=world.control)
         if not isinstance(shared[0], Plan):
             raise UserError(str(shared[0]))

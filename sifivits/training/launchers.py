@@ -12,13 +12,14 @@ class Place(NamedTuple):
     meeting: str
 
 
-def place_given(folder: Path) -> Place | None:
+def place_given(folder: Path, processes: int | str) -> Place | None:
     """None unless a launcher has started several processes."""
     given = os.environ
     if "RANK" in given and "WORLD_SIZE" in given:  # first, as torchrun may itself run under srun
         numbers = (given["RANK"], given["WORLD_SIZE"], given.get("LOCAL_RANK", "0"))
         meeting = "env://"
-    elif "SLURM_STEP_NUM_TASKS" in given:  # srun sets it, and sbatch alone does not
+    # srun sets this, and sbatch alone does not. To a shell of `srun --pty`, no task will come.
+    elif "SLURM_STEP_NUM_TASKS" in given and "SLURM_PTY_PORT" not in given and processes != 1:
         numbers = (given["SLURM_PROCID"], given["SLURM_STEP_NUM_TASKS"], given["SLURM_LOCALID"])
         # In the run's folder, which all nodes share, so that no address or port is needed.
         launch = "-".join(

@@ -51,6 +51,8 @@ def run(plan: Plan, world: World) -> State:
             f"Lower train.batch_size ({train.batch_size}) or "
             f"train.max_batch_frames ({train.frame_budget}), "
             "make up for it with train.accumulation"
+            + ", or set train.compile=false"
+            * state.compiled
         ),
         explaining_dead_workers(),
     ):
@@ -101,7 +103,14 @@ class Loop:
         train = self.config.train
         frames = plan.train.clips.frames.numpy()
         self.sampler = BucketSampler(frames, train, rank=self.world.rank, ranks=self.world.size)
-        epoch_steps = len(self.sampler.epoch(start.epoch))
+        batches = self.sampler.epoch(start.epoch)
+        epoch_steps, full = len(batches), fmean(map(self.sampler.is_full, batches))
+        if state.compiled and full < 1:
+            log.info(
+                "%.0f%% of the batches are below train.batch_size, and run uncompiled in memory of "
+                "their own. Raise train.max_batch_frames or lower the batch size to avoid that.",
+                100 * (1 - full),
+            )
         log.info("Steps in an epoch: %d. Watch: tensorboard --logdir %s", epoch_steps, plan.folder)
         last = last_step(train, start, epoch_steps)
         minutes = None if train.max_minutes is None else train.max_minutes - minutes_spent
@@ -118,7 +127,7 @@ class Loop:
             Batches(self.plan.train, self.config), self.sampler, start, self.world.device
         )
         if self.world.device.type == "cuda":  # a CPU's memory runs out with no error to catch
-            self.try_the_largest_batch()
+            self.try_the_largest_batches()
         with ExitStack() as stack:
             signal = stack.enter_context(catch_stop_signals())
             stack.enter_context(closing(batches))
@@ -141,10 +150,11 @@ class Loop:
                 if reason is not None:
                     return reason
 
-    def try_the_largest_batch(self) -> None:
-        examples = [self.plan.train[index] for index in self.sampler.largest().clips]
+    def try_the_largest_batches(self) -> None:
         with self.pace.paused():
-            rehearse(self.state, collate(examples, self.config, seed=0).to(self.world.device))
+            for clips in self.sampler.largest():
+                batch = collate([self.plan.train[index] for index in clips], self.config, seed=0)
+                rehearse(self.state, batch.to(self.world.device))
 
     def advance(self, batch: Batch, draw: Draw) -> Metrics:
         metrics, after = train_step(self.state, batch), draw.after

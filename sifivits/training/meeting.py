@@ -4,21 +4,22 @@ import time
 import uuid
 from datetime import timedelta
 
-import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store
+from torch.distributed.rendezvous import rendezvous
 
 from sifivits.utils.errors import UserError
 
 PATIENCE = timedelta(minutes=30)  # for the slowest machine to start
 
 
-def open_store(meeting: str, *, rank: int, size: int) -> dist.Store:
+def open_store(meeting: str, *, rank: int, size: int) -> Store:
     """At a `file://` or `env://` address."""
-    store, *_ = next(dist.rendezvous(meeting, rank, size, timeout=PATIENCE))
+    store, *_ = next(rendezvous(meeting, rank, size, timeout=PATIENCE))
     store.set_timeout(PATIENCE)
-    return dist.PrefixStore(agree_on_a_name(store, rank=rank, size=size), store)
+    return PrefixStore(agree_on_a_name(store, rank=rank, size=size), store)
 
 
-def agree_on_a_name(store: dist.Store, *, rank: int, size: int) -> str:
+def agree_on_a_name(store: Store, *, rank: int, size: int) -> str:
     """One that no earlier launch had.
 
     After a restart, torchrun's store still holds the dead workers' addresses, at which the new

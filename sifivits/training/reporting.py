@@ -51,7 +51,7 @@ class Records:
         self._plotter.start(lambda: self._add_samples(step, samples, tests))
 
     def flush(self) -> None:
-        """Before a save, so that a kill cannot lose records that the resumed run will not redo."""
+        """Before a save, so that a kill cannot lose metrics that the resumed run will not redo."""
         with explaining_write_errors(self.folder):
             self.board.flush()
 

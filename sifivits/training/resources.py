@@ -17,6 +17,8 @@ from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
+REHEARSALS = 3  # the first makes the optimisers' moments, and the second records CUDA graphs
+
 
 def set_bytes(state: State) -> int:
     """Of one checkpoint set, at most: the weights, two moments, and any average."""
@@ -38,17 +40,18 @@ def check_disk(state: State, folder: Path) -> None:
 
 
 def rehearse(state: State, batch: Batch) -> None:
-    """A step with every discriminator at work that changes nothing, but takes all the memory."""
+    """Steps with every discriminator at work that change nothing, but take all the memory."""
     schedule, position, scale = state.config.schedule, state.position, state.scaler.state_dict()
     start = max(schedule.waveform_adversarial_start, schedule.duration_adversarial_start)
     if start < (state.config.train.max_steps or start + 1):
         state.position = Position(max(start, position.step))
     state.rehearsing = True
     try:
-        train_step(state, batch)
+        for _ in range(REHEARSALS):
+            train_step(state, batch)
+            state.scaler.load_state_dict(scale)
     finally:
         state.position, state.rehearsing = position, False
-        state.scaler.load_state_dict(scale)
 
 
 @contextmanager

@@ -116,6 +116,7 @@ class State:
         self.full_batch = self.rehearsing = False  # of the step under way
         self.compiled = wants_compiling(config.train, world.device)
         if self.compiled:
+            torch.compiler.reset()  # an earlier run's graphs would count towards the limit
             # A graph's next replay would overwrite the gradient that is being added up.
             graphs = world.device.type == "cuda" and config.train.accumulation == 1
             for name, network in {

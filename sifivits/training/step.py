@@ -99,7 +99,7 @@ def update_waveform_discriminator(
     # As recorded: a shifted target has WORLD's own sound, which must not count as real.
     waves = torch.cat([batch.segment.recorded, output.segment.audio.detach()])
     with state.autocast():
-        judgements = learner.run(share, waves)
+        judgements = learner.run(share, waves, features=False)
     parts = {}
     for name, judgement in judgements.items():
         real, fake = judgement.score.chunk(2)

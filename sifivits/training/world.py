@@ -14,7 +14,7 @@ from sifivits.config.schema import TrainConfig
 from sifivits.training.meeting import open_store
 from sifivits.utils.errors import UserError
 
-# Ranks wait here while the first prepares a corpus or saves. A dead rank is noticed at once.
+# Ranks wait here while the first prepares a corpus or validates. Here a dead one is noticed.
 CONTROL_TIMEOUT = timedelta(hours=24)
 
 Shared = TypeVar("Shared")
@@ -75,7 +75,8 @@ def claim_device(local_rank: int) -> torch.device:
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "8192")
         return torch.device("cpu")
     # SLURM may show each task only its own.
-    index = 0 if torch.cuda.device_count() == 1 else local_rank
+    bound = torch.cuda.device_count() == 1 and "LOCAL_RANK" not in os.environ
+    index = 0 if bound else local_rank
     if index >= torch.cuda.device_count():
         raise UserError(
             f"The launcher started more processes on this machine than its "
