@@ -6,6 +6,7 @@ the unbroken run. It needs Linux.
 
 import argparse
 import json
+import logging
 import random
 import subprocess
 import sys
@@ -74,6 +75,7 @@ def check_same(killed: Path, unbroken: Path, steps: int) -> None:
         ):
             torch.testing.assert_close(part(one), part(other), rtol=0, atol=0)
     lines = (killed / "metrics.jsonl").read_bytes().splitlines()
+    logging.getLogger("tensorboard").setLevel(logging.ERROR)  # it warns of every restart
     board = EventAccumulator(str(killed), size_guidance={"scalars": 0}).Reload()
     for place, found in {
         "metrics.jsonl": [json.loads(line)["step"] for line in lines],

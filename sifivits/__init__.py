@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any
 from sifivits.utils.errors import UserError
 
 if TYPE_CHECKING:
-    from sifivits.inference.voice import Speech, Voice
+    from sifivits.inference.prosody import Prosody
+    from sifivits.inference.speech import Speech
+    from sifivits.inference.voice import Voice
 
 __version__ = "0.1.0"
-__all__ = ["Speech", "UserError", "Voice"]
+__all__ = ["Prosody", "Speech", "UserError", "Voice"]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that `sifivits --help` does not wait for torch.
-    if name in ("Speech", "Voice"):
+    if name in ("Prosody", "Speech", "Voice"):
         from sifivits.inference import voice
 
         return getattr(voice, name)

@@ -1,7 +1,12 @@
 """Writing audio."""
 
 import io
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import soundfile
@@ -10,17 +15,77 @@ from numpy.typing import NDArray
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import atomic_write
 
+log = logging.getLogger(__name__)
 
-def write_audio(path: Path, wave: NDArray[np.floating], sample_rate: int) -> None:
-    """Write 16-bit WAV or FLAC, by the extension."""
-    if path.suffix.lower() not in (".wav", ".flac"):
+Wave = NDArray[np.floating]
+
+WAV_SAMPLES = 2**31 - 64  # its sizes have 32 bits
+
+
+def write_audio(path: Path, wave: Wave, sample_rate: int) -> None:
+    write_chunks(path, [wave], sample_rate)
+
+
+def write_chunks(path: Path, waves: Iterable[Wave], sample_rate: int) -> None:
+    """Write 16-bit WAV or FLAC, by the extension. The file gets its name once it is whole."""
+    if (container := path.suffix.lower()[1:]) not in ("wav", "flac"):
         raise UserError(f"{path}: the name must end in .wav or .flac.")
-    # Through memory, as libsndfile's callbacks would swallow the error of a full disk.
     with atomic_write(path) as file:
-        file.write(encode_audio(wave, sample_rate, path.suffix[1:]))
+        if file.seekable():
+            samples = _encode(waves, file, sample_rate, container)
+        else:  # the header is written last
+            with tempfile.TemporaryFile() as spool:
+                samples = _encode(waves, spool, sample_rate, container)
+                spool.seek(0)
+                shutil.copyfileobj(spool, file)
+    if container == "wav" and samples > WAV_SAMPLES:
+        log.warning("%s is over WAV's 4 GB, so players may cut it short. Use .flac.", path)
 
 
-def encode_audio(wave: NDArray[np.floating], sample_rate: int, container: str = "wav") -> bytes:
+def encode_audio(wave: Wave, sample_rate: int, container: str = "wav") -> bytes:
     encoded = io.BytesIO()
-    soundfile.write(encoded, wave, sample_rate, "PCM_16", format=container)
+    _encode([wave], encoded, sample_rate, container)
     return encoded.getvalue()
+
+
+def encode_raw(wave: Wave, sample_rate: int) -> bytes:
+    """Signed 16-bit little-endian samples: those that a WAV would hold."""
+    encoded = io.BytesIO()
+    soundfile.write(encoded, wave, sample_rate, "PCM_16", "LITTLE", "RAW")
+    return encoded.getvalue()
+
+
+def _encode(waves: Iterable[Wave], file: IO[bytes], sample_rate: int, container: str) -> int:
+    watched, samples = _Watched(file), 0
+    with soundfile.SoundFile(watched, "w", sample_rate, 1, "PCM_16", format=container) as sound:
+        for wave in waves:
+            sound.write(wave)
+            samples += len(wave)
+            watched.check()
+    watched.check()
+    return samples
+
+
+class _Watched:
+    """Keeps a file's error, such as a full disk's, which libsndfile's callbacks would lose."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.tell = file, file.tell
+        self._errors: list[BaseException] = []
+
+    def write(self, content: bytes) -> int:
+        self._attempt(lambda: self._file.write(content))
+        return len(content)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> None:
+        self._attempt(lambda: self._file.seek(offset, whence))
+
+    def check(self) -> None:
+        if self._errors:
+            raise self._errors[0]
+
+    def _attempt(self, action: Callable[[], int]) -> None:
+        try:
+            action()
+        except (OSError, KeyboardInterrupt) as error:
+            self._errors.append(error)

@@ -34,13 +34,16 @@ class Noise:
         return replace(self, scale=self.scale * factor)
 
 
+@dataclass(frozen=True, kw_only=True)
 class FixedNoise(Noise):
     """Unit noise that is always the same, for speech that must not depend on a seed."""
 
+    start: int = 0  # in samples
+
     def like(self, other: Tensor) -> Tensor:
         """[B, C, T]: a loop of two seconds or so, and another for each channel."""
-        looped = noise_loops(other.shape[1])[:, torch.arange(other.shape[2]) % LOOP_SAMPLES]
-        return looped.to(other).expand_as(other)
+        positions = (self.start + torch.arange(other.shape[2])) % LOOP_SAMPLES
+        return noise_loops(other.shape[1])[:, positions].to(other).expand_as(other)
 
 
 def noise_loops(channels: int) -> Tensor:
@@ -91,6 +94,12 @@ def mirror_ends(wave: Tensor, before: int, after: int) -> Tensor:
 def gather_time(values: Tensor, positions: Tensor) -> Tensor:
     """[B, C, T] read at each clip's own `positions` [B, N] -> [B, C, N]."""
     return values.gather(2, positions[:, None].expand(-1, values.shape[1], -1))
+
+
+def held(values: Tensor, length: int) -> Tensor:
+    """[B, N] -> [B, length], with the last value held to the end."""
+    positions = torch.arange(length, device=values.device)
+    return values.index_select(1, positions.clamp(max=values.shape[1] - 1))
 
 
 def slice_segments(values: Tensor, starts: Tensor, size: int) -> Tensor:

@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 import torch
-from helpers import Project
+from helpers import Project, woken
 from hypothesis import settings
 from tiny_piper import write_piper_voice
 
@@ -62,3 +62,8 @@ def _brief_import(monkeypatch):
 def trained(tmp_path_factory, filelist):
     """A run of two steps. Tests must not change it."""
     return Project(tmp_path_factory.mktemp("trained"), filelist).train("train.eval_samples=1")
+
+
+@pytest.fixture(scope="session")
+def lively(tmp_path_factory, trained):
+    return woken(trained, 2, tmp_path_factory.mktemp("lively") / "G.pth")

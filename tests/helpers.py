@@ -10,6 +10,7 @@ import torch
 from sifivits.batch import Script
 from sifivits.config import load_config
 from sifivits.data_utils.collate import collate
+from sifivits.inference.loading import load_trained
 from sifivits.text.symbols import Piece
 from sifivits.training import launch
 from sifivits.training.plan import make_plan
@@ -81,6 +82,19 @@ def wake(network, seed=0):
         for parameter in network.parameters():
             parameter += 0.1 * torch.randn(parameter.shape, generator=generator)
     return network.eval()
+
+
+def woken(run, step, path):
+    """With every branch at work, which a few steps of training do not bring about."""
+    synthesizer = wake(load_trained(run, "cpu").synthesizer)
+    with torch.no_grad():
+        synthesizer.pitch_predictor.output.bias[1] += 1  # so that much is voiced
+    stored = load(run, "G", step) | {"model": synthesizer.state_dict()}
+    if synthesizer.envelope is not None:  # as the finetune recipe has them
+        stored["config"]["model"] |= {"temperature": 0.4, "pitch_smoothing": 0.2}
+        stored["config"]["excitation"]["restart_phase"] = True
+    torch.save(stored, path)
+    return path
 
 
 def family_of(pid):

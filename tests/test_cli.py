@@ -14,7 +14,9 @@ from sifivits.cli import main
 from sifivits.utils.files import atomic_write
 
 
-@pytest.mark.parametrize("command", [[], ["train"], ["say"], ["prepare"], ["eval"]])
+@pytest.mark.parametrize(
+    "command", [[], ["train"], ["say"], ["prepare"], ["eval"], ["convert"], ["ui"]]
+)
 def test_help_does_not_import_torch(command):
     result = run_command(sys.executable, "-X", "importtime", "-m", "sifivits", *command, "--help")
     assert result.returncode == 0
@@ -40,6 +42,7 @@ def test_script_trains_and_the_command_speaks(project, tmp_path):
 
 def test_say_passes_every_option_on(trained, tmp_path):
     options = {"speaker": "low", "pitch": -3.5, "speed": 0.5, "seed": 4, "noise": 0.2}
+    options["intonation"] = 2
     flags = [text for name, value in options.items() for text in (f"--{name}", str(value))]
     assert main(["say", str(trained), "-o", str(tmp_path / "a.wav"), "ma so", *flags]) == 0
     expected = Voice.load(trained).say("ma so", **options)
@@ -91,6 +94,21 @@ def test_output_goes_through_links_and_pipes(tmp_path):
         ("say RUN ma -o RUN/G_2.pth/a.wav", "cannot be written"),
         ("say RUN ma -o a.wav --device gpu", "gpu cannot be used"),
         ("say RUN ma -o a.wav --device cuda:99", "cuda:99 cannot be used"),
+        ("say RUN ?! -o a.wav", "can speak nothing"),
+        ("say RUN ma -o a.wav --file a.txt", "TEXT and --file cannot be used together"),
+        ("say RUN -o a.wav --file absent.txt", "absent.txt: cannot be read"),
+        ("say RUN ma -o a.wav --timestamps a.txt", "must end in .json, .srt or .vtt"),
+        ("say RUN ma -o a.wav --from low", "Add --follow"),
+        ("say RUN ma -o a.wav --follow a.wav", "would be overwritten"),
+        ("say RUN -o a.wav --list a.txt", "-o names a folder"),
+        ("say RUN -o a.wav --prosody RUN/config.yaml", "is not JSON"),
+        ("convert RUN absent.wav -o a.wav", "absent.wav is not a file"),
+        ("convert RUN RUN/config.yaml -o a.wav", "cannot be decoded"),
+        ("convert RUN a.wav -o a.wav", "would be overwritten"),
+        ("convert RUN b.wav -o a.wav --pitch 1 --f0-factor 2", "Give only one"),
+        ("convert RUN b.wav -o a.wav --f0-factor 0", "f0_factor is 0"),
+        ("convert RUN b.wav -o a.wav --to hig", "Did you mean high?"),
+        ("ui", "logs does not exist"),
         ("eval RUN --filelist absent.txt", "absent.txt: cannot be read"),
         ("train -c RUN/config.yaml", "Add -m run to resume it"),
         ("prepare -c RUN/config.yaml --json .", "Is a directory"),

@@ -10,12 +10,13 @@ import onnx
 import pytest
 import soundfile
 import torch
-from helpers import COMMAND, ROOT, load, run_command, wake
+from helpers import COMMAND, ROOT, run_command, woken
 
 from sifivits import UserError, Voice
 from sifivits.cli import main
 from sifivits.commons import noise_loops
 from sifivits.config.schema import DataConfig
+from sifivits.direction import AS_PREDICTED
 from sifivits.inference import export
 from sifivits.inference.engine import Card, Manner
 from sifivits.inference.loading import load_trained
@@ -35,25 +36,13 @@ def assert_parity(checkpoint, exported):
         piece = export.random_piece(engines[0].card, length, random.Random(1))
         for speaker in range(len(trained.speakers)):
             manner = Manner(speaker, semitones=4.0 * speaker, speed=0.7, noise=0.0, seed=None)
-            (ours, f0), (theirs, their_f0) = (engine.say([piece], manner) for engine in engines)
+            takes = (engine.begin(manner)(piece, AS_PREDICTED) for engine in engines)
+            (ours, _, f0), (theirs, _, their_f0) = takes
             print(f"{length} symbols, speaker {speaker}: {np.abs(ours - theirs).max():.1e}")
             assert np.abs(ours).max() > 0.02
             np.testing.assert_allclose(theirs, ours, atol=1e-3, rtol=0)
             np.testing.assert_allclose(their_f0, f0, atol=1e-2, rtol=0)
         assert length == 1 or (f0 > 0).any()
-
-
-def woken(run, step, path):
-    """With every branch at work, which a few steps of training do not bring about."""
-    synthesizer = wake(load_trained(run, "cpu").synthesizer)
-    with torch.no_grad():
-        synthesizer.pitch_predictor.output.bias[1] += 1  # so that much is voiced
-    stored = load(run, "G", step) | {"model": synthesizer.state_dict()}
-    if synthesizer.envelope is not None:  # as the finetune recipe has them
-        stored["config"]["model"] |= {"temperature": 0.4, "pitch_smoothing": 0.2}
-        stored["config"]["excitation"]["restart_phase"] = True
-    torch.save(stored, path)
-    return path
 
 
 def test_train_export_and_speak_with_piper_and_without_torch(trained, tmp_path):
@@ -82,6 +71,14 @@ def test_train_export_and_speak_with_piper_and_without_torch(trained, tmp_path):
     takes = [voice.say("ma so", seed=seed).audio.tobytes() for seed in (1, 1, 2, None, None)]
     assert takes[0] == takes[1]
     assert len(set(takes)) == 4
+    marked = 'ma <prosody pitch="+3st" rate="50%">so</prosody><break time="80ms"/>ti'
+    options = {"speaker": "high=1,low=3", "intonation": 0.5, "noise": 0}
+    expected = Voice.load(checkpoint).say(marked, **options)
+    np.testing.assert_allclose(voice.say(marked, **options), expected, atol=1e-3)
+    assert voice.say(marked, **options).words == expected.words
+    np.testing.assert_allclose(voice.say(expected.prosody, noise=0).f0, expected.f0, rtol=1e-3)
+    with pytest.raises(UserError, match="cannot listen"):
+        voice.convert(tmp_path / "say.wav")
     with pytest.raises(UserError, match="runs on the CPU"):
         Voice.load(model, device="cuda")
     with pytest.raises(UserError, match="can only be spoken"):
@@ -110,9 +107,14 @@ def test_the_plain_model_exports_with_a_front_end_that_piper_lacks(project, tmp_
 
 def test_a_graph_that_differs_is_not_written(trained, tmp_path, monkeypatch):
     class Louder(TorchEngine):
-        def say(self, pieces, manner):
-            audio, f0 = super().say(pieces, manner)
-            return audio + 2e-3 * (len(pieces[0].ids) > 100), f0
+        def begin(self, manner):
+            perform = super().begin(manner)
+
+            def louder(piece, direction):
+                take = perform(piece, direction)
+                return take._replace(audio=take.audio + 2e-3 * (len(piece.ids) > 100))
+
+            return louder
 
     monkeypatch.setattr(export, "build_graph", lambda _: onnx.ModelProto())
     monkeypatch.setattr(export, "OnnxEngine", lambda *_: Louder(load_trained(trained, "cpu")))
@@ -168,6 +170,7 @@ def test_weights_alone_speak_and_fine_tune_and_name_no_path(project, trained, tm
     assert main(["export", str(trained), "-o", str(small)]) == 0
     stored = torch.load(small, weights_only=True)
     assert "optimizer" not in stored
+    assert stored["median_f0"]["high"] > 1.2 * stored["median_f0"]["low"]
     assert str(trained.parent) not in json.dumps(stored["config"])
     assert small.stat().st_size < 0.5 * (trained / "G_2.pth").stat().st_size
     first, second = (Voice.load(each).say("ma so", seed=1).audio for each in (small, trained))

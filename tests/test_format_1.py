@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from helpers import ROOT, config_of, load
 
-from sifivits import Voice
+from sifivits import UserError, Voice
 from sifivits.config.schema import DataConfig
 from sifivits.data_utils import synthetic
 from sifivits.training import launch
@@ -22,6 +22,22 @@ def test_it_speaks_as_it_did(voice):
     expected, _ = soundfile.read(STORED / "ma_so.wav")
     assert expected.std() > 0.005
     np.testing.assert_allclose(speech.audio, expected, atol=2e-4)
+
+
+def test_its_export_gives_times_and_asks_to_be_renewed_for_prosody():
+    old, stored = Voice.load(STORED / "voice.onnx"), Voice.load(STORED)
+    text = 'ma <break time="100ms"/> so'
+    assert old.say(text, noise=0).words == stored.say(text, noise=0).words
+    for options in ({"intonation": 0}, {"speaker": "high,low"}):
+        with pytest.raises(UserError, match="Export it again"):
+            old.say(text, **options)
+
+
+def test_it_converts_though_it_stored_no_pitch():
+    wave = synthetic.render("ma so", "high", np.random.default_rng(0))
+    speech = Voice.load(STORED).convert((wave, synthetic.SAMPLE_RATE), target="low")
+    assert len(speech.audio) == len(wave)
+    assert 100 < np.median(speech.f0[speech.f0 > 0]) < 300
 
 
 def test_it_resumes(tmp_path):

@@ -1,7 +1,7 @@
 """The commands' arguments."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -18,6 +18,8 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         ("train", "Train a voice, or resume its run.", _train, commands.train),
         ("prepare", "Check and cache a corpus without training.", _prepare, commands.prepare),
         ("say", "Speak a text with a trained voice.", _say, commands.say),
+        ("convert", "Turn a recording into another speaker's.", _convert, commands.convert),
+        ("ui", "Try voices on a page in the browser.", _ui, commands.ui),
         ("symbols", "Show the symbols that a text becomes.", _symbols, commands.symbols),
         ("eval", "Measure a voice beside its recordings.", _eval, commands.evaluate),
         ("export", "Write a voice as ONNX, or as its weights alone.", _export, commands.export),
@@ -65,16 +67,64 @@ def _prepare(parser: argparse.ArgumentParser) -> None:
 def _say(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("voice", type=Path, metavar="VOICE", help="a run folder, a .pth or an exported .onnx")
-    add("text", nargs="?", metavar="TEXT", help="default: standard input")
-    add("-o", "--output", type=Path, required=True, metavar="OUT.wav", help="a .wav or .flac")
-    add("--speaker", metavar="S", help="a speaker's name (default: the first)")
-    add("--pitch", type=float, default=0.0, metavar="SEMITONES", help="shift the pitch")
-    add("--speed", type=float, default=1.0, metavar="X", help="2 is twice as fast")
+    add("text", nargs="?", metavar="TEXT", help="plain or SSML (default: standard input)")
+    add("-f", "--file", type=Path, metavar="FILE", help="speak this file's text")
+    add("--list", type=Path, metavar="FILE", help="speak each row into the folder that -o names")
+    _audio_output(parser)
+    add("--timestamps", type=Path, metavar="FILE", help="times of words, as .json, .srt or .vtt")
+    add("--speaker", metavar="S", help="a name, or a blend like ann=3,bo=1 (default: the first)")
     add("--seed", type=int, metavar="N", help="the same seed gives the same audio")
     add("--noise", type=float, metavar="X", help="variation; 0 turns it off (default: 0.667)")
     add("--context-model", metavar="FOLDER", help="where the voice's text encoder has moved to")
     _reading(parser)
-    add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
+    _device(parser)
+    add = parser.add_argument_group("prosody").add_argument
+    add("--pitch", type=float, default=0.0, metavar="SEMITONES", help="shift the pitch")
+    add("--intonation", type=float, default=1.0, metavar="X", help="0 is flat, 2 twice as lively")
+    add("--speed", type=float, default=1.0, metavar="X", help="2 is twice as fast")
+    add("--save-prosody", type=Path, metavar="FILE", help="write the take's times and pitch")
+    add("--prosody", type=Path, metavar="FILE", help="speak such a file, perhaps edited")
+    add("--follow", type=Path, metavar="IN.wav", help="take them from a recording of the text")
+    _source(add)
+
+
+def _convert(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("voice", type=Path, metavar="VOICE", help="a run folder or a .pth")
+    add("recording", type=Path, metavar="IN.wav", help="of any length and sample rate")
+    _audio_output(parser)
+    _source(add)
+    add("--to", dest="target", metavar="S", help="a name or a blend (default: as --from)")
+    add("--pitch", type=float, metavar="SEMITONES", help="a shift (default: to the target's pitch)")
+    add("--f0-factor", type=float, metavar="X", help="the shift as a factor; 1 keeps the pitch")
+    _device(parser)
+
+
+def _ui(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "places",
+        type=Path,
+        nargs="*",
+        default=[],
+        metavar="VOICE",
+        help="voices, or folders of them (default: logs)",
+    )
+    add("--port", type=int, metavar="N", help="on 127.0.0.1 (default: the first free from 7860)")
+    _device(parser)
+
+
+def _audio_output(parser: argparse.ArgumentParser) -> None:
+    summary = "a .wav or .flac, or - for raw audio on standard output"
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.wav", help=summary)
+
+
+def _source(add: Callable[..., object]) -> None:
+    add("--from", dest="source", metavar="S", help="who is heard (default: the nearest in pitch)")
+
+
+def _device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
 
 
 def _symbols(parser: argparse.ArgumentParser) -> None:
@@ -118,7 +168,7 @@ def _eval(parser: argparse.ArgumentParser) -> None:
     )
     add("--language", metavar="CODE", help="for the recogniser (default: the voice's)")
     add("--seed", type=int, default=0, metavar="N", help="of the voice's noise (default: 0)")
-    add("--device", default="cpu", help="cpu, cuda or cuda:N (default: cpu)")
+    _device(parser)
 
 
 def _export(parser: argparse.ArgumentParser) -> None:

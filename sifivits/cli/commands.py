@@ -1,13 +1,11 @@
 """What each command does."""
 
 import logging
-import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sifivits.utils.encodings import decode_text
-from sifivits.utils.errors import UserError, some_of
+from sifivits.utils.errors import UserError
 from sifivits.utils.files import atomic_write, read_text, write_json
 from sifivits.utils.terminal import print_table
 
@@ -63,33 +61,21 @@ def prepare(arguments: Namespace) -> None:
 
 
 def say(arguments: Namespace) -> None:
-    text = arguments.text
-    if text is None:
-        if sys.stdin.isatty():
-            raise UserError("There is no text to speak. Give it after the voice, or pipe it in.")
-        text = decode_text(sys.stdin.buffer.read(), "standard input")
-    from sifivits.config.schema import SPEAKING_NOISE
-    from sifivits.inference.voice import Voice
+    from sifivits.cli import speaking
 
-    voice = Voice.load(
-        arguments.voice,
-        device=arguments.device,
-        dictionary=arguments.dictionary,
-        context_model=arguments.context_model,
-    )
-    if arguments.speaker is None and len(voice.speakers) > 1:
-        log.info("Speaking as the first of %s. --speaker picks another.", some_of(voice.speakers))
-    speech = voice.say(
-        text,
-        speaker=arguments.speaker,
-        pitch=arguments.pitch,
-        speed=arguments.speed,
-        seed=arguments.seed,
-        noise=SPEAKING_NOISE if arguments.noise is None else arguments.noise,
-        language=arguments.language,
-    )
-    speech.save(arguments.output)
-    log.info("Wrote %s (%.1f s).", arguments.output, speech.seconds)
+    speaking.say(arguments)
+
+
+def convert(arguments: Namespace) -> None:
+    from sifivits.cli import speaking
+
+    speaking.convert(arguments)
+
+
+def ui(arguments: Namespace) -> None:
+    from sifivits.ui.page import serve
+
+    serve(arguments.places or [Path("logs")], port=arguments.port, device=arguments.device)
 
 
 def symbols(arguments: Namespace) -> None:

@@ -1,6 +1,7 @@
 """A prepared corpus: the clips that can be trained on, and an account of those that cannot."""
 
 import hashlib
+import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,12 @@ class Corpus:
     @property
     def symbols(self) -> SymbolTable:
         return SymbolTable.covering(clip.symbols for clip in self.train)
+
+
+def median_f0(clips: Iterable[Clip]) -> float | None:
+    """In Hz, over the clips' own medians. None if none is voiced."""
+    medians = [clip.pitch[1] for clip in clips if clip.pitch]
+    return statistics.median(medians) if medians else None
 
 
 def fingerprint(clips: Iterable[Clip], config: Config) -> str:

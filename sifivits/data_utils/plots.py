@@ -35,7 +35,7 @@ def _groups(corpus: Corpus) -> Groups:
     """By label. The font lacks most scripts, so such a name becomes its row in the table."""
     labelled = [
         (name[:30] if max(name) < "\u0500" else f"speaker {index}", clips)
-        for index, (name, clips) in enumerate(clips_by_speaker(corpus).items(), start=1)
+        for index, (name, clips) in enumerate(clips_by_speaker(corpus.clips).items(), start=1)
     ]
     labelled.sort(key=lambda pair: -len(pair[1]))
     others = [clip for _, clips in labelled[MOST_SPEAKERS:] for clip in clips]

@@ -38,15 +38,10 @@ class Recording(NamedTuple):
 
 def analyse(path: Path, config: Config) -> Recording:
     audio, data = config.audio, config.data
-    with open_audio(path, config) as file:
-        rate = file.samplerate
-        try:
-            channels = file.read(dtype="float32", always_2d=True)
-        except soundfile.LibsndfileError as error:
-            raise _undecodable(error) from error
+    channels, rate = decode(path, config)
     file_seconds = len(channels) / rate
     check_length(file_seconds, config)
-    wave, peak = _mixed(channels)
+    wave, peak = mixed(channels)
     at_limit = np.abs(channels) >= 0.99 * max(peak, 1)
     clipped = float((at_limit[1:] & (np.diff(channels, axis=0) == 0)).sum() / channels.size)
 
@@ -65,14 +60,24 @@ def analyse(path: Path, config: Config) -> Recording:
     return Recording(wave, track_f0(wave, audio, data.f0_tracker), facts)
 
 
-def open_audio(path: Path, config: Config) -> soundfile.SoundFile:
-    """Its length is checked by its header, before an hour of audio fills the memory."""
+def decode(path: Path, config: Config | None = None) -> tuple[NDArray[np.float32], int]:
+    """[samples, channels], and their rate."""
+    with open_audio(path, config) as file:
+        try:
+            return file.read(dtype="float32", always_2d=True), file.samplerate
+        except soundfile.LibsndfileError as error:
+            raise _undecodable(error) from error
+
+
+def open_audio(path: Path, config: Config | None) -> soundfile.SoundFile:
+    """With a config, its length is checked by its header, before hours of it fill the memory."""
     try:
         file = soundfile.SoundFile(path)
     except (soundfile.LibsndfileError, TypeError) as error:  # a `.raw` has no header to read
         raise _undecodable(error) from error
     try:
-        check_length(file.frames / file.samplerate, config)
+        if config is not None:
+            check_length(file.frames / file.samplerate, config)
     except UnusableAudioError:
         file.close()
         raise
@@ -93,7 +98,7 @@ def check_length(seconds: float, config: Config) -> None:
         raise UnusableAudioError("is shorter than one frame")
 
 
-def _mixed(channels: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
+def mixed(channels: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
     """[samples, channels] as mono, and their peak."""
     if not np.isfinite(channels).all():
         raise UnusableAudioError("has samples that are not finite numbers")

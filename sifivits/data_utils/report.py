@@ -1,12 +1,11 @@
 """What preparation found: as messages, as a table of speakers, and as JSON."""
 
 import logging
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sifivits.data_utils.corpus import Clip, Corpus
+from sifivits.data_utils.corpus import Clip, Corpus, median_f0
 from sifivits.data_utils.lists.rows import Skipped
 from sifivits.utils.errors import counted
 
@@ -47,11 +46,11 @@ def log_findings(corpus: Corpus) -> None:
     )
 
 
-def clips_by_speaker(corpus: Corpus) -> dict[str, list[Clip]]:
-    groups: dict[str, list[Clip]] = {speaker: [] for speaker in corpus.speakers}
-    for clip in corpus.clips:
+def clips_by_speaker(clips: Sequence[Clip]) -> dict[str, list[Clip]]:
+    groups = defaultdict(list)
+    for clip in clips:
         groups[clip.row.speaker].append(clip)
-    return groups
+    return dict(sorted(groups.items()))
 
 
 def speaker_figures(corpus: Corpus) -> dict[str, dict[str, Any]]:
@@ -59,11 +58,11 @@ def speaker_figures(corpus: Corpus) -> dict[str, dict[str, Any]]:
         speaker: {
             "clips": len(clips),
             "hours": sum(clip.seconds for clip in clips) / 3600,
-            "median_f0": _median([clip.pitch[1] for clip in clips if clip.pitch]),
+            "median_f0": median_f0(clips),
             "f0_limits": list(corpus.f0_limits[speaker]),
             "languages": sorted({clip.sentence.language for clip in clips}),
         }
-        for speaker, clips in clips_by_speaker(corpus).items()
+        for speaker, clips in clips_by_speaker(corpus.clips).items()
     }
 
 
@@ -90,7 +89,3 @@ def as_json(corpus: Corpus | None, skipped: Sequence[Skipped] = ()) -> dict[str,
             for kind, row, reason in (corpus.doubts if corpus else [])
         ],
     }
-
-
-def _median(values: list[float]) -> float | None:
-    return statistics.median(values) if values else None

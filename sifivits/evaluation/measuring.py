@@ -50,7 +50,7 @@ class Measured:
 class Examiner:
     def __init__(self, trained: Trained, recogniser: Recogniser | None, seed: int) -> None:
         self.synthesizer, self.audio = trained.synthesizer, trained.synthesizer.config.audio
-        self.speakers, self.device = trained.speakers, self.synthesizer.speakers.weight.device
+        self.speakers, self.device = trained.speakers, trained.device
         self.recogniser, self.naturalness, self.seed = recogniser, Naturalness(), seed
         self.imported = trained.imported  # it can neither shift nor reconstruct
 

@@ -1,6 +1,6 @@
 """What `Voice` needs of whatever runs its networks. Nothing here needs torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from sifivits.config.schema import DataConfig
+from sifivits.direction import Rows
 from sifivits.text.lexicon import Entry
 from sifivits.text.symbols import Piece
 
@@ -39,10 +40,17 @@ class Manner(NamedTuple):
     seed: int | None
 
 
+class Take(NamedTuple):
+    audio: NDArray[np.float32]  # [frames * hop]
+    durations: NDArray[np.int64]  # [ids], in frames
+    f0: NDArray[np.float32]  # [frames], 0 where unvoiced
+
+
+Performer = Callable[[Piece, Rows], Take]
+
+
 class Engine(Protocol):
     card: Card
 
-    def say(
-        self, pieces: Sequence[Piece], manner: Manner
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Several sentences as audio [samples] and F0 [frames]."""
+    def begin(self, manner: Manner) -> Performer:
+        """What speaks the pieces of one text in turn, with noise that follows from the seed."""

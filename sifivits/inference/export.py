@@ -18,6 +18,7 @@ from sifivits.checkpoint_files import (
 from sifivits.config.keys import nested, settings_of
 from sifivits.config.loading import INHERITED
 from sifivits.config.schema import Config
+from sifivits.direction import AS_PREDICTED, Direction, Rows, row
 from sifivits.inference.engine import Card, Engine, Manner
 from sifivits.inference.loading import load_trained
 from sifivits.inference.onnx_engine import CARD_KEY, OnnxEngine
@@ -37,7 +38,7 @@ log = logging.getLogger(__name__)
 TOLERANCE = 1e-3
 # A duration or a tap that lies on a rounding edge may go either way, so one text proves no fault.
 TRIES = 3
-VOICE_KEYS = ("symbols", "speakers", "step", "iteration", "imported_from")
+VOICE_KEYS = ("symbols", "speakers", "step", "iteration", "imported_from", "median_f0")
 
 
 def export_voice(voice: Path, output: Path, dictionary: Path | None = None) -> None:
@@ -87,18 +88,21 @@ def _export_onnx(voice: Path, output: Path, dictionary: Path | None) -> None:
 
 
 def check_parity(original: Engine, exported: Engine) -> float:
-    """The largest difference of audio, over lengths, speakers, shifts and speeds."""
+    """The largest difference of audio, over lengths, speakers, shifts, speeds and directions."""
     speakers, draw = len(original.card.speakers), random.Random(0)
     largest = 0.0
-    for length, speaker, semitones, speed in [
-        (1, 0, 0.0, 1.0),
-        (40, speakers - 1, 3.0, 0.8),
-        (MAX_SYMBOLS, speakers // 2, -2.0, 1.25),
+    for length, speaker, semitones, speed, directed in [
+        (1, 0, 0.0, 1.0, False),
+        (20, 0, 1.0, 1.0, True),
+        (40, speakers - 1, 3.0, 0.8, False),
+        (MAX_SYMBOLS, speakers // 2, -2.0, 1.25, False),
     ]:
         manner = Manner(speaker, semitones, speed, noise=0.0, seed=0)
         for _ in range(TRIES):
             piece = random_piece(original.card, length, draw)
-            if (difference := audio_difference(original, exported, piece, manner)) <= TOLERANCE:
+            direction = random_direction(piece, speakers) if directed else AS_PREDICTED
+            difference = audio_difference(original, exported, piece, manner, direction)
+            if difference <= TOLERANCE:
                 break
         else:
             raise UserError(
@@ -121,8 +125,23 @@ def random_piece(card: Card, length: int, draw: random.Random) -> Piece:
     )
 
 
-def audio_difference(first: Engine, second: Engine, piece: Piece, manner: Manner) -> float:
-    (one, _), (other, _) = (engine.say([piece], manner) for engine in (first, second))
+def random_direction(piece: Piece, speakers: int) -> Rows:
+    draw, ids = np.random.default_rng(piece.ids), len(piece.ids)
+    return Direction(
+        blend=row(draw.dirichlet(np.ones(speakers))),
+        stretches=row(draw.uniform(0.5, 2, ids)),
+        shifts=row(draw.uniform(-3, 3, ids)),
+        intonation=row(1.5),
+        given_durations=row(draw.choice([-1, 3], ids)),
+        given_f0=row(draw.choice([0, 150], 2 * ids)),
+        given_voicing=row(draw.choice([-1, 0, 1], 2 * ids)),
+    )
+
+
+def audio_difference(
+    first: Engine, second: Engine, piece: Piece, manner: Manner, direction: Rows = AS_PREDICTED
+) -> float:
+    one, other = (engine.begin(manner)(piece, direction).audio for engine in (first, second))
     return float(np.abs(one - other).max()) if one.shape == other.shape else math.inf
 
 

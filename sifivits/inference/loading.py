@@ -20,6 +20,11 @@ class Trained(NamedTuple):
     speakers: list[str]
     imported: bool  # from Piper, and not fine-tuned since
     dictionary: list[Entry]
+    median_f0: dict[str, float]  # by speaker; earlier releases did not store it
+
+    @property
+    def device(self) -> torch.device:
+        return self.synthesizer.speakers.weight.device
 
 
 def load_trained(location: Path, device: str) -> Trained:
@@ -43,4 +48,5 @@ def load_trained(location: Path, device: str) -> Trained:
         speakers,
         is_imported(checkpoint),
         dictionary_of(checkpoint),
+        checkpoint.get("median_f0", {}),
     )

@@ -1,14 +1,13 @@
 """Speaking from an exported voice, without torch."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from sifivits.inference.engine import CARD_VERSION, Card, Manner
+from sifivits.direction import AS_PREDICTED, Rows
+from sifivits.inference.engine import CARD_VERSION, Card, Manner, Performer, Take
 from sifivits.text.symbols import Piece
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
@@ -25,6 +24,7 @@ class OnnxEngine:
         faults = runtime.capi.onnxruntime_pybind11_state
         options = runtime.SessionOptions()
         options.log_severity_level = ERRORS_ONLY
+        options.enable_mem_pattern = False  # it would keep a plan for every length of input
         options.intra_op_num_threads = usable_threads()
         try:
             self._session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -38,6 +38,7 @@ class OnnxEngine:
                 f"{place} is damaged, or is no model that onnxruntime can run ({error}). "
                 "Copy or export it again."
             ) from error
+        self._place = place
         self.card = _read_card(self._session.get_modelmeta().custom_metadata_map, place)
         inputs = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
         self._inputs = [each.name for each in inputs]
@@ -48,28 +49,34 @@ class OnnxEngine:
             raise UserError(f"device: an .onnx runs on the CPU. For {device}, use its checkpoint.")
         return cls(read_bytes(path), path)
 
-    def say(
-        self, pieces: Sequence[Piece], manner: Manner
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        seeds = np.random.default_rng(manner.seed).integers(SEEDS, size=(len(pieces), 1))
-        waves, contours = [], []
-        for piece, seed in zip(pieces, seeds, strict=True):
-            offered = {
+    def begin(self, manner: Manner) -> Performer:
+        seeds = np.random.default_rng(manner.seed)
+
+        def perform(piece: Piece, direction: Rows) -> Take:
+            self._check_directable(direction)
+            offered = direction._asdict() | {
                 "input": np.array([piece.ids], np.int64),
                 "input_lengths": np.array([len(piece.ids)], np.int64),
                 "scales": np.array([manner.noise, 1 / manner.speed, manner.noise], np.float32),
                 "pitch": np.array([manner.semitones], np.float32),
-                "seed": seed,
+                "seed": seeds.integers(SEEDS, size=1),
                 "sid": np.array([manner.speaker], np.int64),
                 "tones": np.array([piece.tones], np.int64),
                 "lid": np.array([piece.language], np.int64),
                 "context": piece.context[None].astype(np.float32),
             }
             feed = {name: offered[name] for name in self._inputs}
-            audio, f0 = self._session.run(["output", "f0"], feed)
-            waves.append(audio.ravel())
-            contours.append(f0.ravel())
-        return np.concatenate(waves), np.concatenate(contours)
+            return Take(*map(np.ravel, self._session.run(["output", "durations", "f0"], feed)))
+
+        return perform
+
+    def _check_directable(self, direction: Rows) -> None:
+        for name, given, neutral in zip(direction._fields, direction, AS_PREDICTED, strict=True):
+            if name not in self._inputs and (given != neutral).any():
+                raise UserError(
+                    f"{self._place} was exported by an earlier release, and has no inputs for "
+                    "prosody or blends. Export it again, or use its checkpoint."
+                )
 
 
 def _read_card(metadata: dict[str, str], place: Path) -> Card:

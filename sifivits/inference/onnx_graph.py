@@ -15,6 +15,7 @@ from torch.nn.utils import parametrize
 
 from sifivits.batch import Script
 from sifivits.commons import LOOP_SAMPLES, Noise, noise_loops
+from sifivits.direction import AS_PREDICTED, Direction
 from sifivits.inference.onnx_speed import make_convolutions_planar
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.utils.extras import from_extra
@@ -24,8 +25,15 @@ PRIME = 2**31 - 1  # its square fits an int64
 # Spares the tracer its special cases for sizes of 1. The graph keeps no such limit.
 TRACED_FRAMES = 64
 ANY_SEED = -1
-FOR_EACH_ID = ("input", "tones", "context")
-OPTIONAL_INPUTS = {"pitch": np.zeros(1, np.float32), "seed": np.full(1, ANY_SEED, np.int64)}
+OPTIONAL_INPUTS = {
+    "pitch": np.zeros(1, np.float32),
+    "seed": np.full(1, ANY_SEED, np.int64),
+    **AS_PREDICTED._asdict(),
+}
+# The inputs whose second axis varies, with its name. A direction's rows may each be one value.
+LENGTHS = dict.fromkeys(("input", "tones", "context"), "ids") | {
+    name: f"{name}_length" for name in Direction._fields if name != "intonation"
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +82,13 @@ class Speaking(nn.Module):
         scales: Tensor,
         pitch: Tensor,
         seed: Tensor,
+        blend: Tensor,
+        stretches: Tensor,
+        shifts: Tensor,
+        intonation: Tensor,
+        given_durations: Tensor,
+        given_f0: Tensor,
+        given_voicing: Tensor,
         sid: Tensor | None = None,
         tones: Tensor | None = None,
         lid: Tensor | None = None,
@@ -84,10 +99,15 @@ class Speaking(nn.Module):
         unit = HashedNoise(loops=self.loops, seed=seed)
         # The text encoder reads only those that it was built for, which are the graph's inputs.
         script = Script(input, *(cast(Tensor, each) for each in (tones, lid, context)))
-        speaker, text = self.synthesizer.encode(
-            script, torch.zeros_like(input_lengths) if sid is None else sid
+        direction = Direction(
+            blend, stretches, shifts, intonation, given_durations, given_f0, given_voicing
         )
-        durations = self.synthesizer.time(text, speaker, unit.scaled(scales[2]), stretch=scales[1])
+        speaker_id = torch.zeros_like(input_lengths) if sid is None else sid
+        speaker = self.synthesizer.embed(speaker_id, blend)
+        text = self.synthesizer.encode(script, speaker)
+        durations = self.synthesizer.time(
+            text, speaker, unit.scaled(scales[2]), stretch=scales[1], direction=direction
+        )
         frames = cast(int, durations.sum().clamp(min=1).item())  # int() would freeze it
         torch._check(frames >= TRACED_FRAMES)
         spoken = self.synthesizer.render(
@@ -98,6 +118,7 @@ class Speaking(nn.Module):
             noise=unit.scaled(scales[0]),
             hiss=Hiss(scales[0], loops=self.loops, seed=seed, draws=unit.draws),
             semitones=pitch,
+            direction=direction,
         )
         return spoken.audio[None, None], durations, spoken.f0[None]
 
@@ -111,6 +132,8 @@ def build_graph(synthesizer: Synthesizer) -> Any:
         "scales": torch.ones(3),
         **{name: torch.tensor(value) for name, value in OPTIONAL_INPUTS.items()},
     }
+    for name in LENGTHS.keys() & OPTIONAL_INPUTS.keys():
+        inputs[name] = inputs[name].repeat(1, 2)  # a length of 1 would be traced as fixed
     if synthesizer.speakers.num_embeddings > 1:
         inputs["sid"] = torch.tensor([0])
     encoder = synthesizer.text_encoder
@@ -124,7 +147,9 @@ def build_graph(synthesizer: Synthesizer) -> Any:
         program = torch.onnx.export(
             Speaking(synthesizer).eval(),
             kwargs=inputs,
-            dynamic_shapes={name: {1: "ids"} if name in FOR_EACH_ID else None for name in inputs},
+            dynamic_shapes={
+                name: {1: LENGTHS[name]} if name in LENGTHS else None for name in inputs
+            },
             output_names=["output", "durations", "f0"],
             opset_version=OPSET,
             dynamo=True,

@@ -1,20 +1,18 @@
 """Speaking from a checkpoint."""
 
-from collections.abc import Sequence
-
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from sifivits.batch import Script
 from sifivits.commons import Noise
-from sifivits.inference.engine import CARD_VERSION, Card, Manner
+from sifivits.direction import Direction, Rows
+from sifivits.inference.engine import CARD_VERSION, Card, Manner, Performer, Take
 from sifivits.inference.loading import Trained
 from sifivits.text.symbols import Piece
 
 
 class TorchEngine:
     def __init__(self, trained: Trained) -> None:
-        self.synthesizer = trained.synthesizer
+        self.trained, self.synthesizer = trained, trained.synthesizer
         config = self.synthesizer.config
         audio, model = config.audio, config.model
         self.card = Card(
@@ -31,13 +29,20 @@ class TorchEngine:
             dictionary=trained.dictionary,
         )
 
-    def say(
-        self, pieces: Sequence[Piece], manner: Manner
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        generator = torch.Generator(self.synthesizer.speakers.weight.device)
+    def begin(self, manner: Manner) -> Performer:
+        device = self.synthesizer.speakers.weight.device
+        generator = torch.Generator(device)
         generator.manual_seed(generator.seed() if manner.seed is None else manner.seed)
-        noise = Noise(manner.noise, generator)
-        audio, f0 = self.synthesizer.say(
-            pieces, manner.speaker, noise, semitones=manner.semitones, speed=manner.speed
-        )
-        return audio.numpy(), f0.numpy()
+
+        def perform(piece: Piece, direction: Rows) -> Take:
+            spoken = self.synthesizer.speak(
+                Script.of([piece]).to(device),
+                torch.tensor([manner.speaker], device=device),
+                Noise(manner.noise, generator),
+                semitones=manner.semitones,
+                speed=manner.speed,
+                direction=Direction(*(torch.tensor(each, device=device) for each in direction)),
+            )
+            return Take(*(x.cpu().numpy() for x in (spoken.audio, spoken.durations, spoken.f0)))
+
+        return perform

@@ -1,45 +1,30 @@
 """A trained voice, which speaks any text at any pitch."""
 
+import math
 import os
-import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
-
-from sifivits.audio_files import write_audio
 from sifivits.config.schema import SPEAKING_NOISE
+from sifivits.direction import AS_PREDICTED, row
 from sifivits.inference.engine import Engine, Manner
 from sifivits.inference.onnx_engine import OnnxEngine
+from sifivits.inference.prosody import Prosody
+from sifivits.inference.ranges import check_ranges
+from sifivits.inference.recital import Chunk, Recital
+from sifivits.inference.speakers import Shares, Speaker, shares_of
+from sifivits.inference.speech import Location, Speech, joined
 from sifivits.text.dictionary import extended
-from sifivits.text.reading import VoiceReader
+from sifivits.text.passages import Passage, passages
+from sifivits.text.reading import VoiceReader, pieces_of
 from sifivits.text.symbols import SymbolTable
 from sifivits.text.words import Word, words_of
-from sifivits.utils.errors import UserError, did_you_mean, some_of
+from sifivits.utils.errors import UserError
 
-Location = str | os.PathLike[str]
-
-RANGES = {"pitch": (-36, 36), "speed": (0.1, 10), "noise": (0, 3), "seed": (0, 2**63 - 1)}
-
-
-@dataclass(frozen=True, eq=False)
-class Speech:
-    audio: NDArray[np.float32]  # [samples], between -1 and 1
-    sample_rate: int
-    f0: NDArray[np.float32]  # [frames], the pitch that the vocoder was given; 0 where unvoiced
-
-    @property
-    def seconds(self) -> float:
-        return len(self.audio) / self.sample_rate
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.audio, dtype=dtype, copy=copy)
-
-    def save(self, path: Location) -> None:
-        """Write 16-bit audio, as WAV or FLAC by the extension."""
-        write_audio(Path(path), self.audio, self.sample_rate)
+if TYPE_CHECKING:
+    from sifivits.inference.hearing import Heard, Source
 
 
 class Voice:
@@ -93,56 +78,151 @@ class Voice:
 
     def say(
         self,
-        text: str,
+        text: str | Prosody,
         *,
-        speaker: str | int | None = None,
+        speaker: Speaker | None = None,
         pitch: float = 0.0,
         speed: float = 1.0,
         seed: int | None = None,
         noise: float = SPEAKING_NOISE,
         language: str | None = None,
+        intonation: float = 1.0,
     ) -> Speech:
-        """Speak `text`, one sentence at a time.
+        """Speak plain text or SSML, or the text of a `Prosody` with its times and pitch.
 
         Args:
-            speaker: A name from `speakers`, or its index. The default is the first.
+            speaker: A name from `speakers`, its index, or weights by name to blend. The default is
+                the first.
             pitch: A shift in semitones.
             speed: 2 is twice as fast.
             seed: The same seed gives the same audio. Without one, each call differs.
             noise: How much the speech varies. 0 turns off every random input.
             language: One of `languages`. The default is `language`.
+            intonation: How far the pitch moves. 0 is a monotone, and 2 twice as lively.
         """
-        _check_ranges(pitch=pitch, speed=speed, noise=noise, seed=seed or 0)
-        if pitch and not self._engine.card.follows_pitch:
-            raise UserError(
-                "pitch: a voice imported from Piper cannot follow a pitch until it is fine-tuned. "
-                "Leave out the shift, or train with `-c finetune` and this voice as finetune.base."
-            )
-        manner = Manner(
-            self._speaker_id(speaker), pitch, speed, noise, None if seed is None else int(seed)
+        manner = Manner(0, pitch, speed, noise, seed)
+        chunks = list(self._recite(text, manner, speaker, language, intonation))
+        prosody = Prosody(
+            text=text.text if isinstance(text, Prosody) else text,
+            language=language or (text.language if isinstance(text, Prosody) else None),
+            phrases=[chunk.phrase for chunk in chunks if chunk.phrase],
         )
-        audio, f0 = self._engine.say(self._reader.pieces(text, language), manner)
-        return Speech(audio=audio, sample_rate=self.sample_rate, f0=f0)
+        return replace(joined(chunk.speech for chunk in chunks), prosody=prosody)
+
+    def stream(
+        self,
+        text: str | Iterable[str] | Prosody,
+        *,
+        speaker: Speaker | None = None,
+        pitch: float = 0.0,
+        speed: float = 1.0,
+        seed: int | None = None,
+        noise: float = SPEAKING_NOISE,
+        language: str | None = None,
+        intonation: float = 1.0,
+    ) -> Iterator[Speech]:
+        """The speech of `say`, a sentence at a time. The text may still be arriving, in parts."""
+        manner = Manner(0, pitch, speed, noise, seed)
+        return (each.speech for each in self._recite(text, manner, speaker, language, intonation))
 
     def read(self, text: str, *, language: str | None = None) -> list[Word]:
         """The symbols that a text becomes, word by word."""
-        sentences = self._reader.sentences(text, language)
-        return [word for each in sentences for word in words_of(each, self._reader.symbols)]
+        reader, parts = self._reader, passages(text)
+        sentences = (reader.sentence(each, language) for each in parts if isinstance(each, Passage))
+        return [word for each in sentences for word in words_of(each, reader.symbols)]
 
-    def _speaker_id(self, speaker: str | int | None) -> int:
-        if speaker is None:
-            return 0
-        name = unicodedata.normalize("NFC", str(speaker))
-        if name in self.speakers:
-            return self.speakers.index(name)
-        # Where speakers are named by numbers, an index would silently pick someone else.
-        numbered = any(known.isdecimal() for known in self.speakers)
-        if name.isdecimal() and not numbered and int(name) < len(self.speakers):
-            return int(name)
-        raise UserError(
-            f"speaker: this voice has no {name!r}. It has {some_of(self.speakers)}."
-            + did_you_mean(name, self.speakers)
-        )
+    def prosody_of(
+        self,
+        recording: "Source",
+        text: str,
+        *,
+        source: Speaker | None = None,
+        language: str | None = None,
+    ) -> Prosody:
+        """The times and pitch of a recording of `text`, for `say` to follow.
+
+        Args:
+            recording: A file, or samples and their rate.
+            source: The speaker who is most like the one heard. The default is the nearest in pitch.
+        """
+        heard = self._hear(recording, source)
+        from sifivits.inference.following import phrases_heard
+
+        pieces = pieces_of(self._reader.lines(passages(text), language))
+        return Prosody(text=text, language=language, phrases=phrases_heard(heard, pieces))
+
+    def convert(
+        self,
+        recording: "Source",
+        *,
+        source: Speaker | None = None,
+        target: Speaker | None = None,
+        pitch: float | None = None,
+        f0_factor: float | None = None,
+    ) -> Speech:
+        """A recording in another speaker's voice.
+
+        Args:
+            recording: A file, or samples and their rate.
+            source: Who is heard. The default is the speaker who is nearest in pitch.
+            target: A speaker or a blend, as for `say`. The default is the source.
+            pitch: A shift in semitones. Without it or `f0_factor`, the recording's median F0 moves
+                to the target's.
+        """
+        options = {"source": source, "target": target}
+        return joined(self.convert_stream(recording, **options, pitch=pitch, f0_factor=f0_factor))
+
+    def convert_stream(
+        self,
+        recording: "Source",
+        *,
+        source: Speaker | None = None,
+        target: Speaker | None = None,
+        pitch: float | None = None,
+        f0_factor: float | None = None,
+    ) -> Iterator[Speech]:
+        """The speech of `convert`, a few seconds at a time."""
+        check_ranges(pitch=pitch, f0_factor=f0_factor)
+        if f0_factor is not None:
+            if pitch is not None:
+                raise UserError("pitch and f0_factor both set the pitch. Give only one.")
+            pitch = 12 * math.log2(f0_factor)
+        shares, heard = self._shares(target), self._hear(recording, source)
+        from sifivits.inference.conversion import convert
+
+        return convert(heard, heard.speaker if shares is None else shares, pitch)
+
+    def _recite(
+        self,
+        text: str | Iterable[str] | Prosody,
+        manner: Manner,
+        speaker: Speaker | None,
+        language: str | None,
+        intonation: float,
+    ) -> Iterator[Chunk]:
+        _, pitch, speed, noise, seed = manner
+        check_ranges(pitch=pitch, speed=speed, noise=noise, seed=seed, intonation=intonation)
+        manner = manner._replace(seed=None if seed is None else int(seed))
+        direction, phrases = AS_PREDICTED._replace(intonation=row(intonation)), None
+        if (shares := self._shares(speaker)) is not None:
+            manner = manner._replace(speaker=int(shares.argmax()))
+            direction = direction._replace(blend=row(shares * (shares.max() < 1)))
+        if isinstance(text, Prosody):
+            language, phrases, text = language or text.language, text.phrases, text.text
+        lines = self._reader.lines(passages(text), self._reader.language(language))
+        return Recital(self._engine, manner, direction, phrases).chunks(lines)
+
+    def _shares(self, speaker: Speaker | None) -> Shares | None:
+        return None if speaker is None else shares_of(speaker, self.speakers)
+
+    def _hear(self, recording: "Source", source: Speaker | None) -> "Heard":
+        if isinstance(self._engine, OnnxEngine):
+            raise UserError("An .onnx cannot listen to a recording. Use its run, or a .pth.")
+        from sifivits.inference.hearing import hear
+        from sifivits.inference.torch_engine import TorchEngine
+
+        assert isinstance(self._engine, TorchEngine)
+        return hear(self._engine.trained, recording, self._shares(source))
 
 
 def _load_engine(path: Path, device: str) -> Engine:
@@ -153,10 +233,3 @@ def _load_engine(path: Path, device: str) -> Engine:
     from sifivits.inference.torch_engine import TorchEngine
 
     return TorchEngine(load_trained(path, device))
-
-
-def _check_ranges(**values: float) -> None:
-    for name, value in values.items():
-        low, high = RANGES[name]
-        if not low <= value <= high:
-            raise UserError(f"{name} is {value}. Give a number from {low} to {high}.")

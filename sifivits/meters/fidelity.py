@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 import scipy.fft
 import soxr
+from numpy.typing import NDArray
 
 from sifivits.config.schema import AudioConfig
 from sifivits.data_utils.f0 import pyworld
@@ -21,12 +22,22 @@ SILENCE_DB = 40  # below the loudest frame
 
 def mel_cepstral_distortion(*, real: Signal, fake: Signal, f0: Signal, audio: AudioConfig) -> float:
     """In dB, between CheapTrick envelopes, without their level and without silent frames."""
+    (recorded, sounding), (made, _) = (mel_cepstra(wave, f0, audio) for wave in (real, fake))
+    return distortion(recorded[sounding], made[sounding])
+
+
+def mel_cepstra(wave: Signal, f0: Signal, audio: AudioConfig) -> tuple[Signal, NDArray[np.bool_]]:
+    """[frames, order], and which frames are not silent."""
     times = (np.arange(len(f0)) + 0.5) * audio.hop_length / audio.sample_rate
-    waves = (soxr.resample(wave.astype(float), audio.sample_rate, RATE) for wave in (real, fake))
-    recorded, made = (pyworld.cheaptrick(wave, f0.astype(float), times, RATE) for wave in waves)
-    level = 10 * np.log10(recorded.sum(1))
-    difference = (_mel_cepstra(recorded) - _mel_cepstra(made))[level > level.max() - SILENCE_DB]
-    return float(10 / np.log(10) * np.sqrt(2 * (difference**2).sum(1)).mean())
+    wave = soxr.resample(wave.astype(float), audio.sample_rate, RATE)
+    power = pyworld.cheaptrick(wave, f0.astype(float), times, RATE)
+    level = 10 * np.log10(power.sum(1))
+    return _mel_cepstra(power), level > level.max() - SILENCE_DB
+
+
+def distortion(first: Signal, second: Signal) -> float:
+    """In dB, between mel-cepstra [frames, order]."""
+    return float(10 / np.log(10) * np.sqrt(2 * ((first - second) ** 2).sum(1)).mean())
 
 
 def pesq(*, real: Signal, fake: Signal, sample_rate: int) -> float | None:

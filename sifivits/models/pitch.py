@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sifivits.batch import Pitch
-from sifivits.commons import full_precision
+from sifivits.commons import full_precision, held, masked_mean
 from sifivits.config.schema import ModelConfig
+from sifivits.direction import Direction
 from sifivits.modules.layers import ConvStack, conv, zeroed
 
 REFERENCE_HZ = 200.0
@@ -43,6 +44,20 @@ class PitchPrediction(NamedTuple):
             F.conv1d(x, window, padding=reach) for x in (self.octaves * weights, weights)
         )
         return self._replace(octaves=sums / totals)
+
+    def directed(self, direction: Direction[Tensor], shifts: Tensor) -> "PitchPrediction":
+        """With the given pitch and voicing, the intonation's range, and `shifts` [1, 1, frames]."""
+        f0, voicing = (
+            held(each, self.octaves.shape[2])[:, None]
+            for each in (direction.given_f0, direction.given_voicing)
+        )
+        given, logit = to_octaves(f0), torch.where(voicing == 0, self.voicing_logit, voicing)
+        # The dilations have an F0 in unvoiced frames too, which moves along with the given ones.
+        along = masked_mean(given - self.octaves, (f0 > 0).float()) * (voicing < 0)
+        octaves = torch.where(f0 > 0, given, self.octaves + along)
+        departure = octaves - masked_mean(octaves, (logit > 0).float())
+        octaves = octaves + (direction.intonation - 1) * departure + shifts / 12
+        return PitchPrediction(octaves, logit)
 
     def pinned_pitch(self, semitones: float | Tensor = 0.0) -> Pitch:
         """In float64, and moved by under half a cent so that its sum lies on a grid.

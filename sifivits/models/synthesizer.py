@@ -12,12 +12,15 @@ from sifivits.commons import (
     FixedNoise,
     Gaussian,
     Noise,
+    gather_time,
+    held,
     round_durations,
     sequence_mask,
     slice_segments,
     symbol_of_frame,
 )
 from sifivits.config.schema import SPEAKING_NOISE, Config
+from sifivits.direction import AS_PREDICTED, Direction
 from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, spectrogram
 from sifivits.models.duration import DurationPredictor
 from sifivits.models.encoders import EncodedText, PosteriorEncoder, TextEncoder
@@ -199,34 +202,59 @@ class Synthesizer(nn.Module):
         semitones: float = 0.0,
         speed: float = 1.0,
         durations: Tensor | None = None,
+        direction: Direction[Tensor] | None = None,
     ) -> Utterance:
         """Speak a script of one sentence as `speaker_id` [1].
 
         `durations` [1, symbols], in frames, take the place of the predicted ones.
         """
-        speaker, text = self.encode(script, speaker_id)
+        direction = direction or Direction(*map(self.speakers.weight.new_tensor, AS_PREDICTED))
+        speaker = self.embed(speaker_id, direction.blend)
+        text = self.encode(script, speaker)
         if durations is None:
-            durations = self.time(text, speaker, noise, stretch=1 / speed)
+            durations = self.time(text, speaker, noise, stretch=1 / speed, direction=direction)
         # The vocoder knows its hiss at one level only, and makes no fricative without it.
         hiss = Noise(generator=noise.generator) if noise.scale else FixedNoise()
         frames = max(int(durations.sum()), 1)
         return self.render(
-            text, speaker, durations, frames=frames, noise=noise, hiss=hiss, semitones=semitones
+            text,
+            speaker,
+            durations,
+            frames=frames,
+            noise=noise,
+            hiss=hiss,
+            semitones=semitones,
+            direction=direction,
         )
 
-    def encode(self, script: Script, speaker_id: Tensor) -> tuple[Tensor, EncodedText]:
-        """The speaker [1, channels, 1] and the states of one sentence."""
-        speaker = self.speakers(speaker_id)[..., None]
-        mask = torch.ones_like(script.symbols[:, None]).float()
-        return speaker, self.text_encoder(script, mask, speaker)
+    def embed(self, speaker_id: Tensor, blend: Tensor) -> Tensor:
+        """[1, channels, 1]: the speakers in these shares [1, speakers], or that one if none."""
+        table = self.speakers.weight
+        blended = (held(blend, len(table))[..., None] * table).sum(1)
+        return torch.where(blend.sum() > 0, blended, self.speakers(speaker_id))[..., None]
+
+    def encode(self, script: Script, speaker: Tensor) -> EncodedText:
+        """The states of one sentence."""
+        return self.text_encoder(script, torch.ones_like(script.symbols[:, None]).float(), speaker)
 
     def time(
-        self, text: EncodedText, speaker: Tensor, noise: Noise, *, stretch: float | Tensor
+        self,
+        text: EncodedText,
+        speaker: Tensor,
+        noise: Noise,
+        *,
+        stretch: float | Tensor,
+        direction: Direction[Tensor],
     ) -> Tensor:
         """The frames of each symbol [1, symbols]."""
         log_durations = self.duration_predictor(text.hidden, text.mask, speaker, noise)
         # Alignment never gives a symbol less than a frame, so a lower prediction is an error.
-        return round_durations(log_durations[:, 0].exp().clamp(min=1), stretch)
+        predicted = log_durations[:, 0].exp().clamp(min=1)
+        stretches, given = (
+            held(each, predicted.shape[1])
+            for each in (direction.stretches, direction.given_durations)
+        )
+        return round_durations(torch.where(given < 0, predicted * stretches, given), stretch)
 
     def render(
         self,
@@ -238,13 +266,20 @@ class Synthesizer(nn.Module):
         noise: Noise,
         hiss: Noise,
         semitones: float | Tensor,
+        direction: Direction[Tensor],
     ) -> Utterance:
         """`frames` is the sum of the durations [1, symbols], and at least 1."""
         mask = text.mask.new_ones(1, 1, frames)
-        expanded = text.expand(symbol_of_frame(durations, frames), mask)
-        prediction = self._intone(expanded, speaker, noise)
-        flow_pitch = prediction.pitch(semitones if self.config.model.flow.follows_shift else 0)
-        pitch = prediction.pinned_pitch(semitones)
+        symbols = symbol_of_frame(durations, frames)
+        expanded = text.expand(symbols, mask)
+        predicted = self._intone(expanded, speaker, noise)
+        shifts = gather_time(held(direction.shifts, durations.shape[1])[:, None], symbols)
+        directed = predicted.directed(direction, shifts)
+        pitch = directed.pinned_pitch(semitones)
+        if self.config.model.flow.follows_shift:
+            flow_pitch = directed.pitch(semitones)
+        else:
+            flow_pitch = Pitch(predicted.pitch().hz, pitch.voiced)
         flowed = expanded.prior.sample(noise.scaled(self.config.model.temperature))
         latent = self.flow.inverse(flowed, mask, speaker, flow_pitch)
         audio = self.vocode(latent, make_excitation(pitch, self.config, hiss), speaker).audio

@@ -61,7 +61,8 @@ class Twins:
         scales = self.graph.description.inference
         audio, durations = self.piper.speak([self.piper_ids[each] for each in ids], speaker, scales)
         f0 = track_f0(audio, self.config.audio)
-        _, text = self.ours.encode(Script.of([Piece.plain(ids)]), torch.tensor([speaker]))
+        embedded = self.ours.speakers.weight[speaker][None, :, None]
+        text = self.ours.encode(Script.of([Piece.plain(ids)]), embedded)
         arrays = (durations, continuous_f0(f0), f0 > 0)
         return Lesson(speaker, text.hidden[0].T, *map(torch.from_numpy, arrays))
 

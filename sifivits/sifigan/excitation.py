@@ -13,16 +13,28 @@ HARMONICS = 5  # in the `sines` signal
 FIRST_PHASE = 15 / 16  # in cycles: just before a pulse, so that all of it sounds
 
 
-def make_excitation(pitch: Pitch, config: Config, noise: Noise) -> Excitation:
+def make_excitation(pitch: Pitch, config: Config, noise: Noise, lead: float = 0.0) -> Excitation:
+    """A part of a longer pitch goes on in phase if it is given its `lead`."""
     kinds, (clips, frames) = config.excitation.signal_types, pitch.hz.shape
     shape = (clips, len(kinds), frames * config.audio.hop_length)
     hisses = noise.like(pitch.hz.new_empty(shape, dtype=torch.float32))
-    signals = [_signal(kind, pitch, config, hisses[:, index]) for index, kind in enumerate(kinds)]
+    signals = [_signal(kind, pitch, config, hisses[:, i], lead) for i, kind in enumerate(kinds)]
     f0 = pitch.hz if config.excitation.dilation_f0 == "continuous" else pitch.raw
     return Excitation(torch.stack(signals, dim=1), _dilation_factors(f0, config))
 
 
-def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor) -> Tensor:
+def leads(pitch: Pitch, config: Config) -> Tensor:
+    """[B, frames]: the cycles that the tone has run at the start of each frame."""
+    f0 = _tone_f0(pitch, config).double()
+    sums = f0.cumsum(1) - (_sum_before_onset(f0) if config.excitation.restart_phase else 0)
+    return (sums - f0) * config.audio.hop_length / config.audio.sample_rate
+
+
+def _tone_f0(pitch: Pitch, config: Config) -> Tensor:
+    return pitch.hz if config.excitation.sine_f0 == "continuous" else pitch.raw
+
+
+def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor, lead: float) -> Tensor:
     """[B, samples], like the `hiss`."""
     settings, audio = config.excitation, config.audio
     if kind == "noise":
@@ -30,12 +42,13 @@ def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor) -> Ten
     if kind == "uv":
         return pitch.voiced.float().repeat_interleave(audio.hop_length, dim=1)
 
-    f0 = pitch.hz if settings.sine_f0 == "continuous" else pitch.raw
+    f0 = _tone_f0(pitch, config)
     # float64: float32 phase drifts audibly within seconds.
     cycles_per_sample = (f0.double() / audio.sample_rate).repeat_interleave(audio.hop_length, dim=1)
-    cycles = cycles_per_sample.cumsum(1)
+    cycles = cycles_per_sample.cumsum(1) + lead
     if settings.restart_phase:
         before = _sum_before_onset(f0.double()) * audio.hop_length / audio.sample_rate
+        before = before + lead * ((f0 == 0).long().cumsum(1) > 0).double()  # an onset forgets it
         cycles = cycles - before.repeat_interleave(audio.hop_length, dim=1) + FIRST_PHASE
     phase = (2 * math.pi * cycles.frac()).float()
     if kind == "pulses":

@@ -3,14 +3,18 @@
 import functools
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from sifivits.config.schema import Config, DataConfig
 from sifivits.text.language_model import LanguageModel
 from sifivits.text.languages import language_of
 from sifivits.text.lexicon import Entry, in_languages
+from sifivits.text.passages import Passage, plain_passages
 from sifivits.text.reader import Reader
 from sifivits.text.sentences import cap_length, split_sentences
-from sifivits.text.sounds import Sentence, UnreadableError
+from sifivits.text.sounds import Sentence, Sound, UnreadableError, is_pause
+from sifivits.text.ssml import Break
 from sifivits.text.symbols import Piece, SymbolTable
 from sifivits.utils.errors import UserError, some_of
 
@@ -19,6 +23,14 @@ log = logging.getLogger(__name__)
 
 class UnspeakableError(UserError):
     """Nothing of the text can be spoken."""
+
+
+class Line(NamedTuple):
+    """A sentence as one voice speaks it."""
+
+    passage: Passage
+    sentence: Sentence  # with only the sounds of its pieces
+    pieces: list[tuple[Sequence[Sound], Piece]]
 
 
 class VoiceReader:
@@ -59,36 +71,53 @@ class VoiceReader:
             f"language: this voice was not trained on {tag!r}. It has {some_of(self.languages)}."
         )
 
-    def sentences(self, text: str, language: str | None = None) -> list[Sentence]:
-        code = self.language(language)
+    def sentence(self, passage: Passage, language: str | None = None) -> Sentence:
         try:
-            return [self.reader.read(sentence, code) for sentence in split_sentences(text)]
+            return self.reader.read(passage.text, self.language(passage.language or language))
         except UnreadableError as error:
             raise UnspeakableError(f"The text cannot be read: {error}.") from error
 
-    def pieces(self, text: str, language: str | None = None) -> list[Piece]:
-        """One for each sentence. Symbols that the voice lacks are left out, with one warning."""
-        if not text.strip():
+    def lines(
+        self, parts: Iterable[Passage | Break], language: str | None = None
+    ) -> Iterator[Line | Break]:
+        """Symbols that the voice lacks are left out, with one warning at the end."""
+        unknown, written, spoken = set[str](), False, False
+        for part in parts:
+            if isinstance(part, Break):
+                yield part
+                continue
+            sentence = self.sentence(part, language)
+            unknown.update(each for each in sentence.symbols if each not in self.symbols)
+            line = self._line(part, self.symbols.known(sentence))
+            written, spoken = True, spoken or bool(line.pieces)
+            yield line
+        if not written:
             raise UnspeakableError("There is no text to speak. Give some.")
-        sentences = self.sentences(text, language)
-        unknown = sorted({s for each in sentences for s in each.symbols if s not in self.symbols})
-        pieces = [piece for sentence in sentences for piece in self._pieces_of(sentence)]
-        listed = some_of(map(repr, unknown), limit=20)
-        if not pieces:
-            found = f"It does not know {listed}" if unknown else "It gives no symbols"
+        listed = some_of(map(repr, sorted(unknown)), limit=20)
+        if not spoken:
+            found = f"It does not know {listed}" if unknown else "It gives no sounds"
             raise UnspeakableError(
                 f"This voice can speak nothing of the text. {found}. "
                 "Write it like the voice's training transcripts."
             )
         if unknown:
             log.warning("This voice was not trained on %s, so they are left out.", listed)
-        return pieces
 
-    def _pieces_of(self, sentence: Sentence) -> Iterator[Piece]:
-        known = self.symbols.known(sentence)
+    def pieces(self, text: str, language: str | None = None) -> list[Piece]:
+        """Of a transcript, which has no markup."""
+        return pieces_of(self.lines(plain_passages(split_sentences(text)), language))
+
+    def _line(self, passage: Passage, known: Sentence) -> Line:
         symbols = known.symbols
-        cuts = [cut for cut in cap_length(symbols) if "".join(symbols[cut]).strip()]
+        cuts = [cut for cut in cap_length(symbols) if not all(map(is_pause, symbols[cut]))]
         states = self._model.read([known.text])[0] if self._model and cuts else None
-        for cut in cuts:
-            part = Sentence(known.text, known.language, known.sounds[cut])
-            yield self.symbols.piece(part, self.languages, states)
+        parts = [replace(known, sounds=known.sounds[cut]) for cut in cuts]
+        return Line(
+            passage,
+            replace(known, sounds=tuple(sound for part in parts for sound in part.sounds)),
+            [(part.sounds, self.symbols.piece(part, self.languages, states)) for part in parts],
+        )
+
+
+def pieces_of(lines: Iterable[Line | Break]) -> list[Piece]:
+    return [piece for line in lines if isinstance(line, Line) for _, piece in line.pieces]

@@ -13,9 +13,10 @@ Span = tuple[int, int]
 
 TONES = 16  # the size of the tone table. Tone 0 is none
 
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han
+_PAUSES = {*" ,.;:!?…#_-–—'\"‘’“”«»()[]¡¿、。「」", "sil", "sp", "SP", "pau"}
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han
 _MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # which `\w` lacks
-_LETTER = rf"(?:[^\W{_UNSPACED}]|[{_MARKS}])"
+_LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"
 _WORD = re.compile(rf"\d[\d.,:]*\d(?!{_LETTER})|(?:(?<=\w)['’])?{_LETTER}+|.", re.DOTALL)
 
 
@@ -53,6 +54,10 @@ class Frontend(Protocol):
 
     def words(self, text: str) -> list[Span]:
         """Where a dictionary's entry may start and end."""
+
+
+def is_pause(symbol: str) -> bool:
+    return symbol in _PAUSES
 
 
 def word_spans(text: str) -> list[Span]:

@@ -1,11 +1,18 @@
 """A sentence word by word, for people to read."""
 
+import bisect
 import itertools
 import re
-from collections.abc import Container
+import unicodedata
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
-from sifivits.text.sounds import Sentence, Sound
+from sifivits.text.sentences import INLINE
+from sifivits.text.sounds import Sentence, Sound, is_pause
+from sifivits.text.ssml import Style
+
+STRESS, MODIFIERS = {*"ˈˌ"}, {*"ːˑʰʲʷˠˤ˞"}
+_TOKEN = re.compile(rf"(?:{INLINE.pattern}|\S)+")
 
 
 class Word(NamedTuple):
@@ -13,6 +20,13 @@ class Word(NamedTuple):
     symbols: tuple[str, ...]
     tones: tuple[int, ...]  # 0 is none
     unknown: tuple[str, ...]  # those of its symbols that the voice leaves out
+
+
+class Group(NamedTuple):
+    """A word or a phoneme."""
+
+    text: str
+    sounds: list[int]  # indices into the sentence's, without pauses
 
 
 def words_of(sentence: Sentence, known: Container[str] | None = None) -> list[Word]:
@@ -36,3 +50,63 @@ def words_of(sentence: Sentence, known: Container[str] | None = None) -> list[Wo
         )
         for sounds in groups
     ]
+
+
+def written_words(sentence: Sentence, styles: Sequence[Style]) -> list[Group]:
+    """One for each word of the text, even if it has no sound or shares one entry with others."""
+    starts, texts = zip(*_tokens(sentence, styles), strict=True)
+    owned: list[list[int]] = [[] for _ in texts]
+    spoken = (each for each in enumerate(sentence.sounds) if not is_pause(each[1].symbol))
+    for (start, end), run in itertools.groupby(spoken, lambda each: each[1].span):
+        indices = [index for index, _ in run]
+        # An entry for several words does not say where they part, so their lengths decide.
+        for place, index in enumerate(indices):
+            position = start + (end - start) * (place + 0.5) / len(indices)
+            owned[max(bisect.bisect(starts, position) - 1, 0)].append(index)
+
+    words, opening = list[Group](), ""
+    for text, own in zip(texts, owned, strict=True):
+        if own or any(map(str.isalnum, text)):
+            words.append(Group(opening + text, own))
+            opening = ""
+        elif words and not opening and unicodedata.category(text[0]) not in ("Ps", "Pi"):
+            words[-1] = words[-1]._replace(text=f"{words[-1].text} {text}")
+        else:
+            opening += f"{text} "
+    if words and opening:
+        words[-1] = words[-1]._replace(text=f"{words[-1].text} {opening.rstrip()}")
+    return words
+
+
+def _tokens(sentence: Sentence, styles: Sequence[Style]) -> Iterator[tuple[float, str]]:
+    """Where each starts, and how it was written. They are parted as in `words_of`."""
+    text = sentence.text
+    toned = sorted({sound.span[0] for sound in sentence.sounds if sound.tone})
+    for token in _TOKEN.finditer(text):
+        inner = [each for each in toned if token.start() < each < token.end()]
+        # An opening bracket has no tone, and goes with what follows.
+        cuts = [each for each in inner if any(map(str.isalnum, text[token.start() : each]))]
+        for start, end in itertools.pairwise([token.start(), *cuts, token.end()]):
+            shown = _as_written(text[start:end], styles[start:end])
+            for word in _TOKEN.finditer(shown):
+                yield start + (end - start) * word.start() / len(shown), word[0]
+
+
+def _as_written(text: str, styles: Sequence[Style]) -> str:
+    return INLINE.sub(lambda inline: styles[inline.start()].written or inline[0], text)
+
+
+def phonemes_of(symbols: Sequence[str]) -> list[Group]:
+    """Without pauses. IPA's stress goes with the next symbol, and its other marks with the last."""
+    phonemes: list[Group] = []
+    for index, symbol in enumerate(symbols):
+        if is_pause(symbol):
+            continue
+        adjacent = phonemes and phonemes[-1].sounds[-1] == index - 1
+        is_mark = symbol in MODIFIERS or unicodedata.combining(symbol[0])
+        if adjacent and (is_mark or symbols[index - 1] in STRESS):
+            text, sounds = phonemes.pop()
+            phonemes.append(Group(text + symbol, [*sounds, index]))
+        else:
+            phonemes.append(Group(symbol, [index]))
+    return phonemes

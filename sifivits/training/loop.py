@@ -233,6 +233,7 @@ class Loop:
             "config": self.config.model_dump(mode="json"),
             "symbols": list(self.plan.symbols.symbols),
             "speakers": self.plan.speakers,
+            "median_f0": self.plan.median_f0,
             "dictionary": [list(entry) for entry in self.plan.dictionary],
             "corpus": self.plan.fingerprint,
         }

@@ -10,7 +10,7 @@ from sifivits.checkpoint_files import Checkpoint, dictionary_of
 from sifivits.config.keys import SHAPING, differences
 from sifivits.config.schema import Config
 from sifivits.data_utils import report
-from sifivits.data_utils.corpus import Clip, Corpus, fingerprint
+from sifivits.data_utils.corpus import Clip, Corpus, fingerprint, median_f0
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.prepare import prepare
 from sifivits.data_utils.settling import as_before
@@ -49,6 +49,7 @@ class Plan:
     val: ClipDataset
     symbols: SymbolTable
     speakers: list[str]
+    median_f0: dict[str, float]  # by speaker, of those who have voiced training clips
     dictionary: list[Entry]
     fingerprint: str  # of the training clips
     test_sentences: list[list[Piece]]
@@ -94,6 +95,7 @@ def make_plan(config: Config, folder: Path) -> Plan:
 
     val = [_speakable(clip, symbols) for clip in corpus.val]
     test_sentences = _read_tests(corpus, symbols)
+    by_speaker = report.clips_by_speaker(corpus.train)
     best = Best(**saved["best"]) if saved and saved["best"] else None
 
     with atomic_write(folder / "config.yaml") as file:
@@ -106,6 +108,7 @@ def make_plan(config: Config, folder: Path) -> Plan:
         val=ClipDataset(val, symbols, speakers, config),
         symbols=symbols,
         speakers=speakers,
+        median_f0={name: hz for name, own in by_speaker.items() if (hz := median_f0(own))},
         dictionary=corpus.dictionary,
         fingerprint=trained_on,
         test_sentences=test_sentences,

@@ -2,6 +2,8 @@
 
 import codecs
 import re
+from collections.abc import Iterator
+from typing import BinaryIO
 
 from sifivits.utils.errors import UserError
 
@@ -25,6 +27,15 @@ def decode_text(content: bytes, place: str) -> str:
     if "\0" in text:
         raise UserError(f"{place}: this is not UTF-8 text (it has NUL bytes). Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def decode_lines(stream: BinaryIO, place: str) -> Iterator[str]:
+    """UTF-8 a line at a time, as it arrives. Any other encoding needs all the rest."""
+    for done, line in enumerate(stream):
+        if b"\0" in line or line.decode(errors="replace").encode() != line:
+            yield decode_text(b"\n" * done + line + stream.read(), place)[done:]
+        else:
+            yield decode_text(line, place)
 
 
 def _unicode_encoding(content: bytes) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from sifivits.utils.errors import UserError
 
-Extra = Literal["bert", "espeak", "eval", "ja", "onnx", "swiftf0", "wandb"]
+Extra = Literal["bert", "espeak", "eval", "ja", "onnx", "swiftf0", "ui", "wandb"]
 
 # What each is for, and its packages.
 EXTRAS: dict[Extra, tuple[str, str]] = {
@@ -19,6 +19,7 @@ EXTRAS: dict[Extra, tuple[str, str]] = {
     "ja": ("The Japanese front end", "pyopenjtalk-plus onnxruntime"),
     "onnx": ("Working with Piper's voices or ONNX", "huggingface-hub onnx onnxruntime onnxscript"),
     "swiftf0": ("The swiftf0 tracker", "swift-f0"),
+    "ui": ("sifivits ui", "gradio"),
     "wandb": ("run.wandb_project", "wandb"),
 }
 

@@ -1,0 +1,56 @@
+"""The rows of `sifivits say --list`, each with the file that it becomes."""
+
+import logging
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from sifivits.data_utils.lists.filelist import read_filelist
+from sifivits.data_utils.lists.locating import EXTENSIONS, find_audio
+from sifivits.utils.errors import UserError
+from sifivits.utils.files import read_text
+
+log = logging.getLogger(__name__)
+
+TABLES = (".csv", ".tsv", ".jsonl", ".list")
+
+
+class Prompt(NamedTuple):
+    place: str
+    output: Path
+    text: str
+    speaker: str | None = None
+    language: str | None = None
+
+
+def read_prompts(path: Path, folder: Path) -> tuple[list[Prompt], list[str]]:
+    """And a message for each row that cannot be used."""
+    lines = {n: line for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
+    if not lines:
+        raise UserError(f"{path} is empty. Write one text, or `name|text`, on each line.")
+    # Not by commas or colons, as a corpus may be: prose has those.
+    with_columns = sum("|" in line or "\t" in line.strip() for line in lines.values())
+    if path.suffix.lower() in TABLES or 2 * with_columns >= len(lines):
+        return _named(path, folder)
+    log.info("%s is read as one text to a line.", path)
+    return [Prompt(f"{path}:{n}", folder / f"{n:04}.wav", line) for n, line in lines.items()], []
+
+
+def _named(path: Path, folder: Path) -> tuple[list[Prompt], list[str]]:
+    listing = read_filelist(path)
+    log.info("%s is read as %s.", path, listing.form)
+    prompts, faults = dict[str, Prompt](), [f"{row} {why}." for row, why in listing.skipped]
+    for row in listing.rows:
+        written = PureWindowsPath(row.path)  # which parts at both kinds of slash
+        name = written.stem if written.suffix.lower() in EXTENSIONS else written.name
+        output, recording = folder / f"{name}.wav", find_audio(row.path, path)
+        if recording and recording.resolve().parent == folder.resolve():
+            raise UserError(
+                f"{row} is a recording in {folder}, which is never overwritten. Use another folder."
+            )
+        if earlier := prompts.get(name.casefold()):
+            faults.append(f"{row} has the same name as {earlier.place}; rename it.")
+            continue
+        speaker = row.speaker if listing.has_speakers else None
+        place = f"{path}:{row.line}"
+        prompts[name.casefold()] = Prompt(place, output, row.text, speaker, row.language)
+    return list(prompts.values()), faults

@@ -1,0 +1,192 @@
+"""`sifivits say` and `sifivits convert`."""
+
+import logging
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sifivits.audio_files import encode_raw, write_chunks
+from sifivits.cli.prompts import read_prompts
+from sifivits.config.schema import SPEAKING_NOISE
+from sifivits.inference import timestamps
+from sifivits.inference.prosody import Prosody
+from sifivits.inference.speech import Speech
+from sifivits.inference.timestamps import Timed
+from sifivits.inference.voice import Voice
+from sifivits.utils.encodings import decode_lines
+from sifivits.utils.errors import UserError, counted, some_of
+from sifivits.utils.files import explaining_write_errors, read_text
+
+log = logging.getLogger(__name__)
+
+STANDARD_OUTPUT = "-"
+
+
+def say(arguments: Namespace) -> None:
+    _check_flags(arguments)
+    if arguments.list:
+        return _say_list(arguments)
+    text, options = _text(arguments), _options(arguments)
+    voice = _load(arguments)
+    _name_the_speaker(voice, arguments.speaker)
+    if arguments.follow or arguments.save_prosody:
+        whole = text if isinstance(text, str | Prosody) else "".join(text)
+        if arguments.follow and isinstance(whole, str):
+            whole = voice.prosody_of(
+                arguments.follow, whole, source=arguments.source, language=arguments.language
+            )
+        speech = voice.say(whole, **options)
+        _write([speech], voice.sample_rate, arguments.output, arguments.timestamps)
+        if arguments.save_prosody and speech.prosody:
+            speech.prosody.save(arguments.save_prosody)
+    else:
+        chunks = voice.stream(text, **options)
+        _write(chunks, voice.sample_rate, arguments.output, arguments.timestamps)
+
+
+def convert(arguments: Namespace) -> None:
+    _check_output(arguments.output, inputs=[arguments.recording])
+    voice = Voice.load(arguments.voice, device=arguments.device)
+    chunks = voice.convert_stream(
+        arguments.recording,
+        source=arguments.source,
+        target=arguments.target,
+        pitch=arguments.pitch,
+        f0_factor=arguments.f0_factor,
+    )
+    _write(chunks, voice.sample_rate, arguments.output, None)
+
+
+def _check_flags(arguments: Namespace) -> None:
+    def given(*names: str) -> list[str]:
+        flags = {name: "TEXT" if name == "text" else f"--{name}" for name in names}
+        return [f.replace("_", "-") for n, f in flags.items() if getattr(arguments, n) is not None]
+
+    for names in [
+        ("text", "file", "list", "prosody"),
+        ("follow", "list", "prosody"),
+        ("save_prosody", "list"),
+    ]:
+        if len(flags := given(*names)) > 1:
+            raise UserError(f"{' and '.join(flags)} cannot be used together. Give one.")
+    if arguments.source is not None and not arguments.follow:
+        raise UserError("--from names who is heard in a recording. Add --follow, or leave it out.")
+    if not arguments.list:
+        _check_output(arguments.output, inputs=[arguments.follow])
+        if arguments.timestamps:
+            timestamps.check_format(arguments.timestamps)
+            _check_output(arguments.timestamps, [arguments.prosody, arguments.save_prosody])
+
+
+def _check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    if str(output) == STANDARD_OUTPUT and sys.stdout.isatty():
+        raise UserError("-o - writes raw audio. Pipe it to a player, or name a .wav.")
+    if any(each and each.resolve() == output.resolve() for each in inputs):
+        raise UserError(f"{output} is named twice, and would be overwritten. Use another name.")
+
+
+def _text(arguments: Namespace) -> str | Iterable[str] | Prosody:
+    if arguments.prosody:
+        return Prosody.load(arguments.prosody)
+    if arguments.file:
+        return read_text(arguments.file)
+    if arguments.text not in (None, "-"):
+        if arguments.text.endswith((".txt", ".ssml")) and os.path.isfile(arguments.text):  # noqa: PTH113
+            log.warning("The name %s is spoken. To speak that file, add --file.", arguments.text)
+        return arguments.text
+    if sys.stdin.isatty():
+        raise UserError("There is no text to speak. Give it after the voice, or pipe it in.")
+    return decode_lines(sys.stdin.buffer, "standard input")
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    names = ("speaker", "pitch", "speed", "seed", "language", "intonation")
+    noise = SPEAKING_NOISE if arguments.noise is None else arguments.noise
+    return {name: getattr(arguments, name) for name in names} | {"noise": noise}
+
+
+def _load(arguments: Namespace) -> Voice:
+    return Voice.load(
+        arguments.voice,
+        device=arguments.device,
+        dictionary=arguments.dictionary,
+        context_model=arguments.context_model,
+    )
+
+
+def _name_the_speaker(voice: Voice, speaker: str | None) -> None:
+    if speaker is None and len(voice.speakers) > 1:
+        log.info("Speaking as the first of %s. --speaker picks another.", some_of(voice.speakers))
+
+
+def _say_list(arguments: Namespace) -> None:
+    folder, options = arguments.output, _options(arguments)
+    if str(folder) == STANDARD_OUTPUT or folder.suffix.lower() in (".wav", ".flac"):
+        raise UserError(f"--list writes a file for each row, so -o names a folder, not {folder}.")
+    suffix = arguments.timestamps and "." + str(arguments.timestamps).lower().lstrip(".")
+    if suffix and suffix not in timestamps.FORMATS:
+        raise UserError("With --list, --timestamps names only the format: json, srt or vtt.")
+    prompts, faults = read_prompts(arguments.list, folder)
+    voice, total = _load(arguments), len(prompts) + len(faults)
+    voice.stream("", **options)  # a wrong option is found once, and not for every row
+    for fault in faults:
+        log.warning("%s Skipped.", fault)
+    if not all(prompt.speaker for prompt in prompts):
+        _name_the_speaker(voice, arguments.speaker)
+    for prompt in prompts:
+        own = {key: options[key] or getattr(prompt, key) for key in ("speaker", "language")}
+        times = prompt.output.with_suffix(suffix) if suffix else None
+        try:
+            chunks = voice.stream(prompt.text, **options | own)
+            _write(chunks, voice.sample_rate, prompt.output, times)
+        except UserError as error:
+            if isinstance(error.__cause__, OSError):  # the next row would fare no better
+                raise
+            faults.append(f"{prompt.place}: {error}")
+            log.warning("%s Skipped.", faults[-1])
+    if faults:
+        raise UserError(
+            f"{arguments.list}: {len(faults)} of {counted(total, 'row')} could not be spoken. "
+            "Mend those that are named above."
+        )
+
+
+def _write(chunks: Iterable[Speech], sample_rate: int, output: Path, times: Path | None) -> None:
+    """Each chunk as it is made. Only its times are kept, and only if they are wanted."""
+    words, phonemes, seconds = list[Timed](), list[Timed](), 0.0
+
+    def waves() -> Iterator[NDArray[np.float32]]:
+        nonlocal seconds
+        for chunk in chunks:
+            seconds += chunk.seconds
+            if times:
+                words.extend(chunk.words)
+                phonemes.extend(chunk.phonemes)
+            yield chunk.audio
+
+    if str(output) == STANDARD_OUTPUT:
+        log.info("Raw audio: %d Hz, mono, signed 16-bit, little-endian.", sample_rate)
+        _pipe(waves(), sample_rate)
+    else:
+        write_chunks(output, waves(), sample_rate)
+        log.info("Wrote %s (%.1f s).", output, seconds)
+    if times:
+        timestamps.write_timestamps(times, words=words, phonemes=phonemes)
+
+
+def _pipe(waves: Iterable[NDArray[np.float32]], sample_rate: int) -> None:
+    with explaining_write_errors(Path("standard output")):
+        try:
+            for wave in waves:
+                sys.stdout.buffer.write(encode_raw(wave, sample_rate))
+                sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            # The player was closed. Python would fail again on its last flush.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise SystemExit(141) from None

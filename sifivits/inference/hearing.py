@@ -1,0 +1,156 @@
+"""A recording of any length, as a voice's networks take it."""
+
+import logging
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from sifivits.batch import Pitch, Script
+from sifivits.commons import Noise
+from sifivits.config.schema import Config
+from sifivits.data_utils import levels
+from sifivits.data_utils.f0 import continuous_f0, track_f0
+from sifivits.data_utils.recording import UnusableAudioError, decode, mixed
+from sifivits.inference.loading import Trained
+from sifivits.inference.speakers import Shares
+from sifivits.mel_processing import spectrogram
+from sifivits.text.symbols import Piece
+from sifivits.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+Source = str | os.PathLike[str] | tuple[ArrayLike, int]
+
+TRACKED_FRAMES, TRACKER_MARGIN = 2000, 50  # at a time, since WORLD takes much memory
+
+
+class Heard(NamedTuple):
+    trained: Trained
+    name: str  # for messages
+    wave: Tensor  # [frames * hop]
+    samples: int  # before it was padded to whole frames
+    pitch: Pitch  # [1, frames]
+    speaker: Shares
+
+    @property
+    def frames(self) -> int:
+        return self.pitch.hz.shape[1]
+
+    def flowed(self, window: slice) -> Tensor:
+        """[1, latent, frames]: some of its frames in the space of the text's prior."""
+        synthesizer, speaker = self.trained.synthesizer, embedding(self.trained, self.speaker)
+        audio = synthesizer.config.audio
+        wave = self.wave[None, window.start * audio.hop_length : window.stop * audio.hop_length]
+        lengths = torch.tensor([window.stop - window.start], device=speaker.device)
+        magnitude = spectrogram(wave.to(speaker.device), audio, lengths)
+        mask = torch.ones_like(magnitude[:, :1])
+        latent = synthesizer.posterior_encoder(magnitude, mask, speaker).mean
+        return synthesizer.flow(latent, mask, speaker, part_of(self.pitch, window, speaker.device))
+
+
+def hear(trained: Trained, source: Source, speaker: Shares | None) -> Heard:
+    if trained.imported:
+        raise UserError(
+            "A voice imported from Piper cannot listen to a recording until it is fine-tuned. "
+            "Train with `-c finetune` and this voice as finetune.base."
+        )
+    config = trained.synthesizer.config
+    name = "The recording" if isinstance(source, tuple) else os.fspath(source)
+    try:
+        wave = _at_training_level(_samples(source, config.audio.sample_rate), config)
+    except UnusableAudioError as error:
+        raise UserError(f"{name} {error}.") from error
+    samples, wave = len(wave), np.pad(wave, (0, -len(wave) % config.audio.hop_length))
+    f0 = _track(wave, config)
+    pitch = Pitch(*(torch.from_numpy(each)[None] for each in (continuous_f0(f0), f0 > 0)))
+    if speaker is None:
+        speaker = _nearest_speaker(trained, median_of(pitch))
+    return Heard(trained, name, torch.from_numpy(wave), samples, pitch, speaker)
+
+
+def embedding(trained: Trained, shares: Shares) -> Tensor:
+    """[1, channels, 1]."""
+    table = trained.synthesizer.speakers.weight
+    return trained.synthesizer.embed(table.new_zeros(1).long(), table.new_tensor(shares)[None])
+
+
+def part_of(pitch: Pitch, window: slice, device: torch.device) -> Pitch:
+    return Pitch(*(each[:, window].to(device) for each in pitch))
+
+
+def median_of(pitch: Pitch) -> float | None:
+    return float(pitch.hz[pitch.voiced].median()) if pitch.voiced.any() else None
+
+
+def usual_f0(trained: Trained, shares: Shares) -> float:
+    """The median of a speaker's training clips, or the geometric mean of a blend's."""
+    present = np.flatnonzero(shares).tolist()
+    return float(np.prod([_usual_f0(trained, each) ** float(shares[each]) for each in present]))
+
+
+def _usual_f0(trained: Trained, speaker: int) -> float:
+    if stored := trained.median_f0.get(trained.speakers[speaker]):
+        return stored
+    # An earlier release did not store it, so the speaker says some symbols.
+    sounds = np.random.default_rng(0).choice(trained.symbols.symbols[3:], 40).tolist()
+    piece, device = Piece.plain(trained.symbols.encode(sounds)), trained.device
+    channels = trained.synthesizer.config.model.context_channels or 0
+    script = Script.of([piece._replace(context=np.zeros((len(piece.ids), channels), np.float16))])
+    speaker_id = torch.tensor([speaker], device=device)
+    f0 = trained.synthesizer.speak(script.to(device), speaker_id, Noise(0)).f0
+    if not f0.any():
+        raise UserError(f"The pitch of {trained.speakers[speaker]} is unknown. Give one.")
+    return float(f0[f0 > 0].median())
+
+
+def _nearest_speaker(trained: Trained, hz: float | None) -> Shares:
+    speakers = np.eye(len(trained.speakers), dtype=np.float32)
+    if len(speakers) == 1:
+        return speakers[0]
+    index = int(np.argmin([abs(np.log(usual_f0(trained, s) / hz)) for s in speakers])) if hz else 0
+    log.info("The recording is heard as %s, the nearest in pitch.", trained.speakers[index])
+    return speakers[index]
+
+
+def _samples(source: Source, sample_rate: int) -> NDArray[np.float32]:
+    if isinstance(source, tuple):
+        channels, rate = _as_channels(np.asarray(source[0])), source[1]
+    elif Path(source).is_file():
+        channels, rate = decode(Path(source))
+    else:
+        raise UnusableAudioError("is not a file; check the path")
+    if not len(channels):
+        raise UnusableAudioError("has no samples")
+    wave, _ = mixed(channels)
+    return soxr.resample(wave, rate, sample_rate) if rate != sample_rate else wave
+
+
+def _as_channels(samples: NDArray[np.generic]) -> NDArray[np.float32]:
+    shaped = samples.ndim == 1 or (samples.ndim == 2 and samples.shape[1] <= len(samples))
+    if not shaped or samples.dtype.kind not in "fi":
+        raise UnusableAudioError("must be [samples] or [samples, channels] of signed numbers")
+    full_scale = 2 ** (8 * samples.itemsize - 1) if samples.dtype.kind == "i" else 1
+    return (samples if samples.ndim == 2 else samples[:, None]).astype(np.float32) / full_scale
+
+
+def _at_training_level(wave: NDArray[np.float32], config: Config) -> NDArray[np.float32]:
+    if len(wave) < config.audio.hop_length:
+        raise UnusableAudioError("is shorter than one frame")
+    if config.data.loudness is not None:
+        wave = wave * levels.loudness_gain(wave, config.audio.sample_rate, config.data.loudness)
+    return wave / max(1, np.abs(wave).max())
+
+
+def _track(wave: NDArray[np.float32], config: Config) -> NDArray[np.float32]:
+    hop, parts = config.audio.hop_length, []
+    for start in range(0, len(wave) // hop, TRACKED_FRAMES):
+        first, last = max(start - TRACKER_MARGIN, 0), start + TRACKED_FRAMES + TRACKER_MARGIN
+        f0 = track_f0(wave[first * hop : last * hop], config.audio, config.data.f0_tracker)
+        parts.append(f0[start - first :][:TRACKED_FRAMES])
+    return np.concatenate(parts)

@@ -1,0 +1,154 @@
+"""The timing and pitch of a take, in a form that people can edit. `docs/prosody.md` has it."""
+
+import json
+import os
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sifivits.direction import Rows, row
+from sifivits.utils.errors import UserError
+from sifivits.utils.files import atomic_write, read_text
+
+FORMAT_VERSION = 1
+LONGEST_PHRASE = 180  # seconds, since the flow's attention sees all of it at once
+LOWEST_HZ, HIGHEST_HZ = 5, 4000
+START, END = "<start>", "<end>"
+
+
+class Editable(BaseModel):
+    model_config = ConfigDict(extra="forbid", validate_assignment=True, allow_inf_nan=False)
+
+
+Hz = Annotated[float, Field(ge=0, le=HIGHEST_HZ)]
+
+
+class Note(Editable):
+    """One symbol of a phrase."""
+
+    symbol: str
+    seconds: Annotated[float, Field(ge=0)]
+    glide: Annotated[float, Field(ge=0, le=1)] = 0.25
+    """The share of its time that goes to the blank after it."""
+    f0: list[Hz] | Hz | None = None
+    """Spread evenly over its time, with 0 for unvoiced. One number holds where it is voiced."""
+
+
+class Prosody(Editable):
+    """`Voice.say` takes it in place of a text."""
+
+    format_version: int = FORMAT_VERSION
+    text: str
+    language: str | None = None
+    phrases: list[list[Note]]
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Prosody":
+        try:
+            tree = json.loads(read_text(Path(path)))
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{path} is not JSON ({error}). Mend it there.") from error
+        version = tree.get("format_version") if isinstance(tree, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise UserError(f"{path} was saved by a later release. Upgrade sifivits.")
+        try:
+            return cls.model_validate(tree)
+        except ValidationError as error:
+            raise UserError(f"{path}: {_first_fault(error)}") from error
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As JSON, with one symbol to a line."""
+        head = self.model_dump_json(indent=2, exclude={"phrases"}).removesuffix("\n}")
+        phrases = (",\n".join(map(_line_of, phrase)) for phrase in self.phrases)
+        body = ",\n".join(f"    [\n{phrase}\n    ]" for phrase in phrases)
+        with atomic_write(Path(path)) as file:
+            file.write(f'{head},\n  "phrases": [\n{body}\n  ]\n}}\n'.encode())
+
+
+def _line_of(note: Note) -> str:
+    return " " * 6 + json.dumps(note.model_dump(exclude_none=True), ensure_ascii=False)
+
+
+def _first_fault(error: ValidationError) -> str:
+    # Of the two forms of `f0`, the one that was meant is not the one of the wrong type.
+    fault = min(error.errors(), key=lambda each: each["type"] in ("list_type", "float_type"))
+    keys = [key for key in fault["loc"] if "float" not in str(key)]
+    place = ".".join(map(str, keys)) or "the file"
+    if len(keys) > 2 and isinstance(keys[1], int) and isinstance(keys[2], int):
+        place = ", ".join([f"phrase {keys[1] + 1}", f"symbol {keys[2] + 1}", *map(str, keys[3:4])])
+    return f"{place}: {fault['msg']}. Write it as --save-prosody does."
+
+
+def phrase_of(
+    symbols: Sequence[str],
+    durations: NDArray[np.int64],
+    f0: NDArray[np.float32] | None,
+    frame_seconds: float,
+) -> list[Note]:
+    """From the frames of each id [2 * symbols + 3], and F0 [frames]."""
+    own, blanks = np.append(durations, 0).reshape(-1, 2).T
+    ends = (own + blanks).cumsum()
+    return [
+        Note(
+            symbol=symbol,
+            seconds=round(frames * frame_seconds, 6),
+            glide=round(blank / max(frames, 1), 4),
+            f0=None if f0 is None else f0[end - frames : end].astype(float).round(2).tolist(),
+        )
+        for symbol, frames, blank, end in zip(
+            [START, *symbols, END], (own + blanks).tolist(), blanks.tolist(), ends, strict=True
+        )
+    ]
+
+
+def check_phrase(phrase: Sequence[Note], symbols: Sequence[str], number: int) -> None:
+    expected, found = [START, *symbols, END], [note.symbol for note in phrase]
+    if found != expected:
+        index = next(i for i, (a, b) in enumerate(zip_longest(found, expected)) if a != b)
+        one, other = (repr(x[index]) if index < len(x) else "missing" for x in (found, expected))
+        raise UserError(
+            f"prosody: symbol {index + 1} of phrase {number} is {one}, but in the text as this "
+            f"voice reads it, that is {other}. Edit only times and pitch, or save it anew."
+        )
+    for index, note in enumerate(phrase, start=1):
+        if any(0 < hz < LOWEST_HZ for hz in np.ravel(note.f0 or [])):
+            raise UserError(
+                f"prosody: symbol {index} of phrase {number} has an f0 under {LOWEST_HZ}. Give Hz."
+            )
+
+
+def following(phrase: Sequence[Note], direction: Rows, frame_seconds: float) -> Rows:
+    """The phrase's times and pitch take the place of those in `direction`."""
+    lengths = np.array([note.seconds for note in phrase]) / frame_seconds
+    ends = lengths.cumsum()
+    blank_starts = ends - lengths * [note.glide for note in phrase]
+    edges = np.stack([blank_starts, ends], axis=1).round().astype(int)
+    durations = np.diff(np.delete(edges, -2), prepend=0)  # the end has no blank
+    frames = np.diff(edges[:, 1], prepend=0)
+    curves = [_curve(note.f0, count) for note, count in zip(phrase, frames, strict=True)]
+    f0, voicing = np.hstack([*curves, np.zeros((2, 1))])
+    free = np.repeat([not note.f0 for note in phrase], 2)[:-1]
+    return direction._replace(
+        given_durations=row(durations),
+        given_f0=row(f0),
+        given_voicing=row(voicing),
+        shifts=row(direction.shifts * free),
+    )
+
+
+def _curve(f0: list[float] | float | None, frames: int) -> NDArray[np.float64]:
+    """Hz and voicing [2, frames], as a direction gives them."""
+    if f0 is None or f0 == []:
+        return np.zeros((2, frames))
+    if not isinstance(f0, list):
+        return np.repeat([[f0], [0 if f0 else -1]], frames, axis=1)
+    points = np.array(f0)
+    positions = (np.arange(frames) + 0.5) * len(points) / max(frames, 1)
+    voiced, known = points[positions.astype(int)] > 0, np.flatnonzero(points)
+    hz = np.exp(np.interp(positions, known + 0.5, np.log(points[known]))) if len(known) else 0
+    return np.stack([hz * voiced, 2.0 * voiced - 1])

@@ -1,0 +1,177 @@
+"""One text being spoken: piece by piece, each with its direction and the times of its words."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sifivits.direction import Rows, row
+from sifivits.inference import prosody
+from sifivits.inference.engine import Engine, Manner, Take
+from sifivits.inference.prosody import Note
+from sifivits.inference.ranges import check_ranges
+from sifivits.inference.speech import Speech
+from sifivits.inference.timestamps import Timed
+from sifivits.text.reading import Line
+from sifivits.text.sounds import Sound, is_pause
+from sifivits.text.ssml import Break, Style
+from sifivits.text.words import Group, phonemes_of, written_words
+from sifivits.utils.errors import UserError, counted
+
+SILENCE_DB = 40  # below a piece's loudest frame
+RELEASE_SECONDS = 0.1  # how far a word may sound beyond its aligned ends
+FADE_SECONDS = 0.004
+
+
+class Chunk(NamedTuple):
+    speech: Speech
+    phrase: list[Note] | None  # a break has none
+
+
+class Recital:
+    def __init__(
+        self,
+        engine: Engine,
+        manner: Manner,
+        direction: Rows,
+        phrases: Sequence[Sequence[Note]] | None = None,
+    ) -> None:
+        """`direction` is that of every piece, and `phrases` give each its times and pitch."""
+        self._card, self._manner, self._direction = engine.card, manner, direction
+        # The speed goes into given times before they are rounded to frames.
+        self._perform = engine.begin(manner if phrases is None else manner._replace(speed=1))
+        self._phrases = phrases
+        self._frame_seconds = self._card.hop_length / self._card.sample_rate
+        self._frames = self._pieces = 0  # so far
+
+    def chunks(self, lines: Iterable[Line | Break]) -> Iterator[Chunk]:
+        for line in lines:
+            if isinstance(line, Break):
+                yield self._silence(line.seconds)
+            elif line.pieces:
+                yield from self._sentence(line)
+            elif words := written_words(line.sentence, line.passage.styles):
+                yield self._silence(0, [word.text for word in words])
+        if self._phrases is not None and self._pieces < len(self._phrases):
+            raise self._wrong_count(f"only {self._pieces}")
+
+    def _silence(self, seconds: float, unspoken: Sequence[str] = ()) -> Chunk:
+        frames, now = round(seconds / self._frame_seconds), self._time(self._frames)
+        audio = np.zeros(frames * self._card.hop_length, np.float32)
+        words = [Timed(text, now, now) for text in unspoken]
+        return Chunk(self._speech(audio, np.zeros(frames, np.float32), words, []), None)
+
+    def _sentence(self, line: Line) -> Iterator[Chunk]:
+        words = deque(written_words(line.sentence, line.passage.styles))
+        times: list[tuple[float, float]] = []  # of the sentence's sounds so far
+        latest = self._time(self._frames)
+        for index, (sounds, piece) in enumerate(line.pieces):
+            symbols = [sound.symbol for sound in sounds]
+            take = self._perform(piece, self._directed(sounds, line.passage.styles))
+            f0 = take.f0 if self._card.follows_pitch else None
+            phrase = prosody.phrase_of(symbols, take.durations, f0, self._frame_seconds)
+            take, edges = self._trimmed(
+                take,
+                symbols,
+                start=line.passage.after_break and index == 0,
+                end=line.passage.before_break and index == len(line.pieces) - 1,
+            )
+            own = [(self._time(self._frames + a), self._time(self._frames + b)) for a, b in edges]
+            times += own
+            finished = []
+            while words and max(words[0].sounds, default=-1) < len(times):
+                finished.append(_timed(words.popleft(), times, latest))
+                latest = finished[-1].end
+            phonemes = [_timed(each, own, latest) for each in phonemes_of(symbols)]
+            yield Chunk(self._speech(take.audio, take.f0, finished, phonemes), phrase)
+
+    def _directed(self, sounds: Sequence[Sound], styles: Sequence[Style]) -> Rows:
+        direction, manner = self._direction, self._manner
+        own = [styles[min(sound.span[0], len(styles) - 1)] for sound in sounds]
+        for style in set(own):
+            pitch, speed = manner.semitones + style.semitones, manner.speed * style.rate
+            check_ranges("With the SSML, ", pitch=pitch, speed=speed)
+        direction = direction._replace(
+            stretches=_for_each_id([1 / style.rate for style in own]),
+            shifts=_for_each_id([style.semitones for style in own]),
+        )
+        self._pieces += 1
+        if self._phrases is not None:
+            if self._pieces > len(self._phrases):
+                raise self._wrong_count("more")
+            phrase = self._phrases[self._pieces - 1]
+            prosody.check_phrase(phrase, [sound.symbol for sound in sounds], self._pieces)
+            if (seconds := sum(n.seconds for n in phrase) / manner.speed) > prosody.LONGEST_PHRASE:
+                raise UserError(
+                    f"prosody: phrase {self._pieces} lasts {seconds:.0f} s, and the limit is "
+                    f"{prosody.LONGEST_PHRASE}. Give seconds, and use <break> for long pauses."
+                )
+            direction = prosody.following(phrase, direction, self._frame_seconds * manner.speed)
+        pitched = manner.semitones or direction.shifts.any() or direction.given_f0.any()
+        if (pitched or direction.intonation != 1) and not self._card.follows_pitch:
+            raise UserError(
+                "pitch: a voice imported from Piper cannot follow a pitch until it is fine-tuned. "
+                "Leave the pitch alone, or train with `-c finetune` and it as finetune.base."
+            )
+        return direction
+
+    def _wrong_count(self, found: str) -> UserError:
+        return UserError(
+            f"prosody: it has {counted(len(self._phrases or ()), 'phrase')}, but its text has "
+            f"{found}. Edit only times and pitch, or save it anew."
+        )
+
+    def _trimmed(
+        self, take: Take, symbols: Sequence[str], *, start: bool, end: bool
+    ) -> tuple[Take, NDArray[np.float64]]:
+        """Without the silence at those ends, and each symbol's edges [symbols, 2] in frames."""
+        # A blank is the way from one symbol to the next, so they meet in its middle.
+        meetings = (take.durations.cumsum() - take.durations / 2)[1::2]
+        edges = np.stack([meetings[:-1], meetings[1:]], axis=1)
+        if not (start or end):
+            return take, edges
+        first, last = np.flatnonzero([not is_pause(symbol) for symbol in symbols])[[0, -1]]
+        frames, reach = len(take.f0), RELEASE_SECONDS / self._frame_seconds
+        power = take.audio.reshape(frames, -1).var(axis=1)
+        middles = np.arange(frames) + 0.5
+        near = (edges[first, 0] - reach < middles) & (middles < edges[last, 1] + reach)
+        sounding = np.flatnonzero(power * near >= (power * near).max() * 10 ** (-SILENCE_DB / 10))
+        left, right = sounding[0] if start else 0, sounding[-1] + 1 if end else frames
+
+        hop = self._card.hop_length
+        audio = take.audio[left * hop : right * hop].copy()
+        fade = np.linspace(0, 1, min(hop, round(FADE_SECONDS * self._card.sample_rate)) + 2)[1:-1]
+        if start:
+            audio[: len(fade)] *= fade
+            edges[: first + 1, 0] = edges[:first, 1] = left
+        if end:
+            audio[-len(fade) :] *= fade[::-1]
+            edges[last:, 1] = edges[last + 1 :, 0] = right
+        return take._replace(audio=audio, f0=take.f0[left:right]), edges.clip(left, right) - left
+
+    def _time(self, frames: float) -> float:
+        return round(float(frames) * self._frame_seconds, 4)
+
+    def _speech(
+        self,
+        audio: NDArray[np.float32],
+        f0: NDArray[np.float32],
+        words: Sequence[Timed],
+        phonemes: Sequence[Timed],
+    ) -> Speech:
+        start = self._time(self._frames)
+        self._frames += len(f0)
+        return Speech(audio, self._card.sample_rate, f0, start, tuple(words), tuple(phonemes))
+
+
+def _timed(group: Group, times: Sequence[tuple[float, float]], otherwise: float) -> Timed:
+    if not group.sounds:
+        return Timed(group.text, otherwise, otherwise)
+    return Timed(group.text, times[group.sounds[0]][0], times[group.sounds[-1]][1])
+
+
+def _for_each_id(values: Sequence[float]) -> NDArray[np.float32]:
+    """From one for each symbol. A blank has the mean of its neighbours, which softens a step."""
+    return row(np.interp(np.arange(2 * len(values) + 3) / 2 - 1, range(len(values)), values))

@@ -1,0 +1,1 @@
+"""`sifivits ui`: a page on which to try voices."""

@@ -1,0 +1,124 @@
+"""How a recording is converted. `test_learning.py` hears whether it becomes the target."""
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+import torch
+from helpers import TINY, config_of, load
+
+from sifivits import UserError, Voice
+from sifivits.batch import Pitch
+from sifivits.cli import main
+from sifivits.commons import FixedNoise
+from sifivits.data_utils import synthetic
+from sifivits.inference import hearing, windows
+from sifivits.sifigan.excitation import leads, make_excitation
+
+WAVE = synthetic.render("ma so ti lu", "high", np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def voice(lively):
+    return Voice.load(lively)
+
+
+def median_f0(speech):
+    return np.median(speech.f0[speech.f0 > 0])
+
+
+def test_pitch_moves_to_the_target_unless_given(voice, lively, caplog):
+    usual = torch.load(lively, weights_only=True)["median_f0"]
+
+    def hz(**options):
+        return median_f0(voice.convert((WAVE, 16000), **options))
+
+    own = hz(pitch=0)
+    assert "heard as high" in caplog.text
+    assert hz(target="low") == pytest.approx(usual["low"], rel=0.01)
+    assert hz(target="low,high") == pytest.approx((usual["low"] * usual["high"]) ** 0.5, rel=0.01)
+    assert hz(target="low", pitch=12) == hz(f0_factor=2) == pytest.approx(2 * own)
+
+
+def test_any_rate_and_form_gives_audio_of_the_same_length(voice, lively, tmp_path):
+    stereo = np.stack([soxr.resample(WAVE, 16000, 48000)] * 2, axis=1)
+    soundfile.write(tmp_path / "in.flac", stereo, 48000)
+    line = f"convert {lively} {tmp_path}/in.flac -o {tmp_path}/out.wav --from high --to low"
+    assert main(line.split()) == 0
+    integers, _ = soundfile.read(tmp_path / "in.flac", dtype="int16")
+    expected = voice.convert((integers, 48000), source="high", target="low")
+    assert len(expected.audio) == len(WAVE)
+    np.testing.assert_allclose(soundfile.read(tmp_path / "out.wav")[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [256, 300, 2000])
+def test_short_and_unvoiced_recordings(voice, length):
+    speech = voice.convert((np.random.default_rng(0).normal(0, 0.1, length), 16000), target="low")
+    assert len(speech.audio) == length
+    assert np.isfinite(speech.audio).all()
+
+
+@pytest.mark.parametrize(
+    ("wave", "message"),
+    [
+        (np.zeros(9000), "is silent"),
+        (np.zeros(0), "no samples"),
+        (WAVE[2000:2100], "shorter than one frame"),
+        (WAVE[None], "must be"),
+    ],
+)
+def test_unusable_recordings(voice, wave, message):
+    with pytest.raises(UserError, match=message):
+        voice.convert((wave, 16000))
+
+
+@pytest.mark.parametrize(
+    "settings", [[], ["excitation.restart_phase=true"], ["excitation.sine_f0=continuous"]]
+)
+def test_a_part_of_the_excitation_goes_on_in_phase(settings):
+    config = config_of(TINY, *settings)
+    pitch = Pitch(torch.linspace(90, 300, 12)[None], torch.arange(12)[None] % 5 != 3)
+    whole = make_excitation(pitch, config, FixedNoise()).signals
+    for start, lead in enumerate(leads(pitch, config)[0].tolist()):
+        part = Pitch(*(each[:, start:] for each in pitch))
+        found = make_excitation(part, config, FixedNoise(start=256 * start), lead).signals
+        torch.testing.assert_close(found, whole[..., 256 * start :], atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("frames", [1, windows.CORE, windows.CORE + 1, 2 * windows.CORE + 20])
+def test_windows_cover_the_whole_and_fade(frames):
+    whole = torch.arange(4.0 * frames)
+    parts = windows.in_windows(frames, lambda window: whole[4 * window.start : 4 * window.stop])
+    assert torch.equal(torch.cat(list(parts)), whole)
+    steps = windows.in_windows(
+        frames, lambda w: torch.full([4 * (w.stop - w.start)], float(w.start > 0))
+    )
+    assert torch.cat(list(steps)).diff().max() <= (0.25 if frames % windows.CORE == 1 else 1 / 32)
+
+
+def test_a_long_held_note_in_windows_equals_the_whole(voice, monkeypatch):
+    """It has no pause in which a step of phase could hide."""
+    time = np.arange(16000 * 14) / 16000
+    cycles = 171 * time + 2 * np.sin(2 * np.pi * time)
+    note = sum(0.1 / k * np.sin(2 * np.pi * k * cycles) for k in range(1, 9))
+    monkeypatch.setattr(hearing, "TRACKED_FRAMES", 300)
+    chunks = list(voice.convert_stream((note, 16000), target="low", pitch=1))
+    assert [chunk.start for chunk in chunks] == pytest.approx([0, 6.144, 12.288])
+    assert np.concatenate([chunk.f0 for chunk in chunks])[2:-2].all()
+    monkeypatch.setattr(windows, "CORE", 10_000)
+    whole = voice.convert((note, 16000), target="low", pitch=1).audio
+    assert np.abs(np.concatenate(chunks) - whole).max() < 0.02 * np.abs(whole).max()
+
+
+def test_a_blend_lies_between_its_speakers(trained, tmp_path):
+    stored = load(trained, "G", 2)
+    table = stored["model"]["speakers.weight"]
+    table[0] = 0.75 * table[0] + 0.25 * table[1]
+    torch.save(stored, tmp_path / "mixed.pth")
+    voice, expected = Voice.load(trained), Voice.load(tmp_path / "mixed.pth").say("ma", noise=0)
+    for blend in ("high=3, low=1", {"low": 0.25, "high": 0.75}, {0: 6, 1: 2}):
+        np.testing.assert_allclose(voice.say("ma", speaker=blend, noise=0), expected, atol=1e-6)
+    assert np.abs(voice.say("ma", noise=0).audio[:999] - expected.audio[:999]).max() > 1e-6
+    for blend in ("high=0", "high=-1,low=2", "high=x", "high=inf", {}):
+        with pytest.raises(UserError, match="is no blend"):
+            voice.say("ma", speaker=blend)
