@@ -1,4 +1,4 @@
-"""How a recording is converted. `test_learning.py` hears whether it becomes the target."""
+"""How a recording is converted. `benchmarks/conversion.py` measures it on real speakers."""
 
 import numpy as np
 import pytest
@@ -10,9 +10,9 @@ from helpers import TINY, config_of, load
 from sifivits import UserError, Voice
 from sifivits.batch import Pitch
 from sifivits.cli import main
-from sifivits.commons import FixedNoise
+from sifivits.commons import FixedNoise, Gaussian
 from sifivits.data_utils import synthetic
-from sifivits.inference import hearing, windows
+from sifivits.inference import conversion, hearing, windows
 from sifivits.sifigan.excitation import leads, make_excitation
 
 WAVE = synthetic.render("ma so ti lu", "high", np.random.default_rng(0))
@@ -49,6 +49,13 @@ def test_any_rate_and_form_gives_audio_of_the_same_length(voice, lively, tmp_pat
     expected = voice.convert((integers, 48000), source="high", target="low")
     assert len(expected.audio) == len(WAVE)
     np.testing.assert_allclose(soundfile.read(tmp_path / "out.wav")[0], expected, atol=1e-4)
+
+
+def test_each_frame_moves_to_the_targets_version_of_its_sound():
+    spread = torch.zeros(1, 1, 2)
+    source, target = (Gaussian(torch.tensor([[m]]), spread) for m in ([0.0, 10.0], [50.0, -50.0]))
+    moved = conversion._moved(torch.tensor([[[10.0, 1.0, 0.0]]]), source=source, target=target)
+    torch.testing.assert_close(moved, torch.tensor([[[-50.0, 50.5, 50.0]]]))
 
 
 @pytest.mark.parametrize("length", [256, 300, 2000])

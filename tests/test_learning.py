@@ -86,3 +86,37 @@ def test_demo_recovers_durations_and_pitch(tmp_path):
         assert frames.mean() < 1
         assert np.median(cents) < 30
         assert np.percentile(cents, 90) < 75
+
+    assert_it_follows_and_converts(voice)
+
+
+def assert_it_follows_and_converts(voice):
+    """Here, since the voice takes two minutes to train."""
+    random = np.random.default_rng(2)
+
+    def recording(text, speaker):
+        return synthetic.render(text, speaker, random), SAMPLE_RATE
+
+    def followed(text, speaker):
+        prosody = voice.prosody_of(recording(text, speaker), text, source=speaker)
+        return voice.say(prosody, speaker=other(speaker), seed=0).audio
+
+    def converted(text, speaker):
+        shift = 7 if speaker == "high" else -7
+        heard = recording(text, other(speaker))
+        return voice.convert(heard, source=other(speaker), target=speaker, pitch=shift).audio
+
+    for speak in (followed, converted):
+        frames, cents = errors(speak)
+        print(f"{speak.__name__}: {frames.mean():.2f} frames and {np.median(cents):.0f} cents off")
+        assert frames.mean() < 1
+        assert np.median(cents) < 30
+
+    speech = voice.say('ma so <break time="500ms"/> ti lu', seed=0)
+    blocks = speech.audio.reshape(-1, 64).var(axis=1)
+    sounding = np.flatnonzero(blocks > 1e-4 * blocks.max())
+    assert abs((np.diff(sounding).max() - 1) * 64 / SAMPLE_RATE - 0.5) <= FRAME_SECONDS
+
+
+def other(speaker):
+    return next(each for each in synthetic.SPEAKERS if each != speaker)

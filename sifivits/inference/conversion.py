@@ -8,14 +8,19 @@ import torch
 from torch import Tensor
 
 from sifivits.batch import Pitch
-from sifivits.commons import FixedNoise
-from sifivits.inference.hearing import Heard, embedding, median_of, part_of, usual_f0
+from sifivits.commons import FixedNoise, Gaussian
+from sifivits.inference.hearing import Heard, median_of, part_of
+from sifivits.inference.probing import embedding, repertoire, usual_f0
 from sifivits.inference.speakers import Shares
 from sifivits.inference.speech import Speech
 from sifivits.inference.windows import in_windows
+from sifivits.modules.monotonic_alignment import log_likelihoods
 from sifivits.sifigan.excitation import leads, make_excitation
 
 log = logging.getLogger(__name__)
+
+# Of a frame's departure from its sound's mean. More keeps the source's timbre, and less slurs.
+KEPT_DETAIL = 0.5
 
 
 @torch.no_grad()
@@ -31,9 +36,10 @@ def convert(heard: Heard, target: Shares, semitones: float | None) -> Iterator[S
     # As in speaking, a flow that does not follow shifts gets the speaker's own pitch.
     flow_pitch = pitch if config.model.flow.follows_shift else _shifted(heard.pitch, usual)
     lead = leads(pitch, config)[0]
+    own, wanted = (repertoire(heard.trained, each) for each in (heard.speaker, target))
 
     def vocode(window: slice) -> Tensor:
-        flowed = heard.flowed(window)
+        flowed = _moved(heard.flowed(window), source=own, target=wanted)
         mask = torch.ones_like(flowed[:, :1])
         latent = synthesizer.flow.inverse(
             flowed, mask, speaker, part_of(flow_pitch, window, device)
@@ -48,6 +54,15 @@ def convert(heard: Heard, target: Shares, semitones: float | None) -> Iterator[S
         frames = slice(done // hop, (done + len(audio)) // hop)
         yield Speech(audio[: heard.samples - done].numpy(), rate, f0[frames], start=done / rate)
         done += len(audio)
+
+
+def _moved(flowed: Tensor, *, source: Gaussian, target: Gaussian) -> Tensor:
+    """Each frame [1, latent, frames] from the sounds that it is like to the target's same sounds.
+
+    VITS2's text encoder knows the speaker, so the flow leaves most of the timbre in the prior.
+    """
+    likeness = log_likelihoods(flowed, source).softmax(2).mT  # [1, sounds, frames]
+    return target.mean @ likeness + KEPT_DETAIL * (flowed - source.mean @ likeness)
 
 
 def _shift_to(heard: Heard, target: Shares) -> float:

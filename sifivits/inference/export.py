@@ -29,7 +29,7 @@ from sifivits.piper.files import description_path
 from sifivits.text.dictionary import extended
 from sifivits.text.sentences import MAX_SYMBOLS
 from sifivits.text.sounds import TONES
-from sifivits.text.symbols import BLANK, END, START, Piece, SymbolTable
+from sifivits.text.symbols import Piece, SymbolTable
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import atomic_write, encode_json
 
@@ -114,8 +114,8 @@ def check_parity(original: Engine, exported: Engine) -> float:
 
 
 def random_piece(card: Card, length: int, draw: random.Random) -> Piece:
-    sounds = [symbol for symbol in card.symbols if symbol not in (BLANK, START, END)]
-    ids = SymbolTable(card.symbols).encode(draw.choices(sounds, k=length))
+    table = SymbolTable(card.symbols)
+    ids = table.encode(draw.choices(table.sounds, k=length))
     others = np.random.default_rng(ids)
     return Piece(
         ids,

@@ -7,7 +7,8 @@ import torch
 
 from sifivits.batch import Script
 from sifivits.commons import Gaussian
-from sifivits.inference.hearing import Heard, embedding
+from sifivits.inference.hearing import Heard
+from sifivits.inference.probing import embedding
 from sifivits.inference.prosody import LONGEST_PHRASE, Note, phrase_of
 from sifivits.inference.windows import in_windows
 from sifivits.modules import monotonic_alignment

@@ -11,16 +11,15 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
-from sifivits.batch import Pitch, Script
-from sifivits.commons import Noise
+from sifivits.batch import Pitch
 from sifivits.config.schema import Config
 from sifivits.data_utils import levels
 from sifivits.data_utils.f0 import continuous_f0, track_f0
 from sifivits.data_utils.recording import UnusableAudioError, decode, mixed
 from sifivits.inference.loading import Trained
+from sifivits.inference.probing import embedding, usual_f0
 from sifivits.inference.speakers import Shares
 from sifivits.mel_processing import spectrogram
-from sifivits.text.symbols import Piece
 from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -74,39 +73,12 @@ def hear(trained: Trained, source: Source, speaker: Shares | None) -> Heard:
     return Heard(trained, name, torch.from_numpy(wave), samples, pitch, speaker)
 
 
-def embedding(trained: Trained, shares: Shares) -> Tensor:
-    """[1, channels, 1]."""
-    table = trained.synthesizer.speakers.weight
-    return trained.synthesizer.embed(table.new_zeros(1).long(), table.new_tensor(shares)[None])
-
-
 def part_of(pitch: Pitch, window: slice, device: torch.device) -> Pitch:
     return Pitch(*(each[:, window].to(device) for each in pitch))
 
 
 def median_of(pitch: Pitch) -> float | None:
     return float(pitch.hz[pitch.voiced].median()) if pitch.voiced.any() else None
-
-
-def usual_f0(trained: Trained, shares: Shares) -> float:
-    """The median of a speaker's training clips, or the geometric mean of a blend's."""
-    present = np.flatnonzero(shares).tolist()
-    return float(np.prod([_usual_f0(trained, each) ** float(shares[each]) for each in present]))
-
-
-def _usual_f0(trained: Trained, speaker: int) -> float:
-    if stored := trained.median_f0.get(trained.speakers[speaker]):
-        return stored
-    # An earlier release did not store it, so the speaker says some symbols.
-    sounds = np.random.default_rng(0).choice(trained.symbols.symbols[3:], 40).tolist()
-    piece, device = Piece.plain(trained.symbols.encode(sounds)), trained.device
-    channels = trained.synthesizer.config.model.context_channels or 0
-    script = Script.of([piece._replace(context=np.zeros((len(piece.ids), channels), np.float16))])
-    speaker_id = torch.tensor([speaker], device=device)
-    f0 = trained.synthesizer.speak(script.to(device), speaker_id, Noise(0)).f0
-    if not f0.any():
-        raise UserError(f"The pitch of {trained.speakers[speaker]} is unknown. Give one.")
-    return float(f0[f0 > 0].median())
 
 
 def _nearest_speaker(trained: Trained, hz: float | None) -> Shares:

@@ -9,20 +9,17 @@ from numpy.typing import NDArray
 
 from sifivits.direction import Rows, row
 from sifivits.inference import prosody
-from sifivits.inference.engine import Engine, Manner, Take
+from sifivits.inference.edges import placed, trimmed
+from sifivits.inference.engine import Engine, Manner
 from sifivits.inference.prosody import Note
 from sifivits.inference.ranges import check_ranges
 from sifivits.inference.speech import Speech
 from sifivits.inference.timestamps import Timed
 from sifivits.text.reading import Line
-from sifivits.text.sounds import Sound, is_pause
+from sifivits.text.sounds import Sound
 from sifivits.text.ssml import Break, Style
 from sifivits.text.words import Group, phonemes_of, written_words
 from sifivits.utils.errors import UserError, counted
-
-SILENCE_DB = 40  # below a piece's loudest frame
-RELEASE_SECONDS = 0.1  # how far a word may sound beyond its aligned ends
-FADE_SECONDS = 0.004
 
 
 class Chunk(NamedTuple):
@@ -44,7 +41,8 @@ class Recital:
         self._perform = engine.begin(manner if phrases is None else manner._replace(speed=1))
         self._phrases = phrases
         self._frame_seconds = self._card.hop_length / self._card.sample_rate
-        self._frames = self._pieces = 0  # so far
+        self._samples = self._pieces = 0  # so far
+        self._spare = 0  # samples of the coming break that are already written
 
     def chunks(self, lines: Iterable[Line | Break]) -> Iterator[Chunk]:
         for line in lines:
@@ -58,34 +56,37 @@ class Recital:
             raise self._wrong_count(f"only {self._pieces}")
 
     def _silence(self, seconds: float, unspoken: Sequence[str] = ()) -> Chunk:
-        frames, now = round(seconds / self._frame_seconds), self._time(self._frames)
-        audio = np.zeros(frames * self._card.hop_length, np.float32)
-        words = [Timed(text, now, now) for text in unspoken]
+        hop, missing = self._card.hop_length, seconds * self._card.sample_rate - self._spare
+        frames = max(round(missing / hop), 0)
+        self._spare = round(frames * hop - missing)
+        audio = np.zeros(frames * hop, np.float32)
+        words = [Timed(text, self._time(), self._time()) for text in unspoken]
         return Chunk(self._speech(audio, np.zeros(frames, np.float32), words, []), None)
 
     def _sentence(self, line: Line) -> Iterator[Chunk]:
         words = deque(written_words(line.sentence, line.passage.styles))
         times: list[tuple[float, float]] = []  # of the sentence's sounds so far
-        latest = self._time(self._frames)
+        latest = self._time()
         for index, (sounds, piece) in enumerate(line.pieces):
             symbols = [sound.symbol for sound in sounds]
             take = self._perform(piece, self._directed(sounds, line.passage.styles))
-            f0 = take.f0 if self._card.follows_pitch else None
-            phrase = prosody.phrase_of(symbols, take.durations, f0, self._frame_seconds)
-            take, edges = self._trimmed(
-                take,
+            followed = take.f0 if self._card.follows_pitch else None
+            phrase = prosody.phrase_of(symbols, take.durations, followed, self._frame_seconds)
+            audio, f0, edges, self._spare = trimmed(
+                placed(take),
                 symbols,
+                self._card.sample_rate,
                 start=line.passage.after_break and index == 0,
                 end=line.passage.before_break and index == len(line.pieces) - 1,
             )
-            own = [(self._time(self._frames + a), self._time(self._frames + b)) for a, b in edges]
+            own = [(self._time(start), self._time(end)) for start, end in edges]
             times += own
             finished = []
             while words and max(words[0].sounds, default=-1) < len(times):
                 finished.append(_timed(words.popleft(), times, latest))
                 latest = finished[-1].end
             phonemes = [_timed(each, own, latest) for each in phonemes_of(symbols)]
-            yield Chunk(self._speech(take.audio, take.f0, finished, phonemes), phrase)
+            yield Chunk(self._speech(audio, f0, finished, phonemes), phrase)
 
     def _directed(self, sounds: Sequence[Sound], styles: Sequence[Style]) -> Rows:
         direction, manner = self._direction, self._manner
@@ -123,36 +124,9 @@ class Recital:
             f"{found}. Edit only times and pitch, or save it anew."
         )
 
-    def _trimmed(
-        self, take: Take, symbols: Sequence[str], *, start: bool, end: bool
-    ) -> tuple[Take, NDArray[np.float64]]:
-        """Without the silence at those ends, and each symbol's edges [symbols, 2] in frames."""
-        # A blank is the way from one symbol to the next, so they meet in its middle.
-        meetings = (take.durations.cumsum() - take.durations / 2)[1::2]
-        edges = np.stack([meetings[:-1], meetings[1:]], axis=1)
-        if not (start or end):
-            return take, edges
-        first, last = np.flatnonzero([not is_pause(symbol) for symbol in symbols])[[0, -1]]
-        frames, reach = len(take.f0), RELEASE_SECONDS / self._frame_seconds
-        power = take.audio.reshape(frames, -1).var(axis=1)
-        middles = np.arange(frames) + 0.5
-        near = (edges[first, 0] - reach < middles) & (middles < edges[last, 1] + reach)
-        sounding = np.flatnonzero(power * near >= (power * near).max() * 10 ** (-SILENCE_DB / 10))
-        left, right = sounding[0] if start else 0, sounding[-1] + 1 if end else frames
-
-        hop = self._card.hop_length
-        audio = take.audio[left * hop : right * hop].copy()
-        fade = np.linspace(0, 1, min(hop, round(FADE_SECONDS * self._card.sample_rate)) + 2)[1:-1]
-        if start:
-            audio[: len(fade)] *= fade
-            edges[: first + 1, 0] = edges[:first, 1] = left
-        if end:
-            audio[-len(fade) :] *= fade[::-1]
-            edges[last:, 1] = edges[last + 1 :, 0] = right
-        return take._replace(audio=audio, f0=take.f0[left:right]), edges.clip(left, right) - left
-
-    def _time(self, frames: float) -> float:
-        return round(float(frames) * self._frame_seconds, 4)
+    def _time(self, later: float = 0) -> float:
+        """The seconds so far, or that many samples later."""
+        return round((self._samples + float(later)) / self._card.sample_rate, 4)
 
     def _speech(
         self,
@@ -161,8 +135,8 @@ class Recital:
         words: Sequence[Timed],
         phonemes: Sequence[Timed],
     ) -> Speech:
-        start = self._time(self._frames)
-        self._frames += len(f0)
+        start = self._time()
+        self._samples += len(audio)
         return Speech(audio, self._card.sample_rate, f0, start, tuple(words), tuple(phonemes))
 
 

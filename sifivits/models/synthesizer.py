@@ -234,7 +234,7 @@ class Synthesizer(nn.Module):
         return torch.where(blend.sum() > 0, blended, self.speakers(speaker_id))[..., None]
 
     def encode(self, script: Script, speaker: Tensor) -> EncodedText:
-        """The states of one sentence."""
+        """The states of sentences that have no padding."""
         return self.text_encoder(script, torch.ones_like(script.symbols[:, None]).float(), speaker)
 
     def time(

@@ -38,6 +38,10 @@ class SymbolTable:
         found = {symbol for sentence in sentences for symbol in sentence}
         return cls([BLANK, START, END, *sorted(found - {BLANK, START, END})])
 
+    @property
+    def sounds(self) -> list[str]:
+        return [symbol for symbol in self.symbols if symbol not in (BLANK, START, END)]
+
     def __len__(self) -> int:
         return len(self.symbols)
 

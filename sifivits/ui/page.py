@@ -124,12 +124,13 @@ def _convert_tab(
 
 def _compare_tab(shelf: Shelf, checkpoint: gr.Dropdown, speaker: gr.Dropdown) -> gr.Dropdown:
     names = shelf.names()
+    other, results = gr.Dropdown(names, value=names[1 % len(names)], label="Against"), []
+    with gr.Row(equal_height=True):
+        controls, button = _controls("Compare")
     with gr.Row():
-        with gr.Column(scale=1):
-            other = gr.Dropdown(names, value=names[1 % len(names)], label="Against")
-            controls, button = _controls("Compare")
-        with gr.Column(scale=2):
-            results = [*_result("The checkpoint above"), *_result("The other")]
+        for title in ("The first", "The other"):
+            with gr.Column():
+                results += _result(title)
 
     def compare(first: str, second: str, who: str, *settings: Any) -> Shown:
         theirs = shelf.voice(second).speakers
