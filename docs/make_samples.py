@@ -1,12 +1,13 @@
 """Makes the README's samples and figure: python docs/make_samples.py VOICE"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from sifivits import Voice
+from sifivits.ui.picture import draw_speech
 
 TEXT = "This voice was trained in half an hour, and it speaks at any pitch."
 SHIFTS = {"lower": -6, "plain": 0, "higher": 6}
@@ -20,14 +21,9 @@ def main() -> None:
     for axes, (name, shift) in zip(panels, SHIFTS.items(), strict=True):
         speech = voice.say(TEXT, pitch=shift, seed=0)
         speech.save(FOLDER / f"{name}.wav")
-        axes.specgram(
-            speech.audio, NFFT=768, Fs=voice.sample_rate, noverlap=704, vmin=-100, vmax=-30
-        )
-        seconds = np.linspace(0, speech.seconds, len(speech.f0))
-        axes.plot(seconds, np.where(speech.f0 > 0, speech.f0, np.nan), "r", label="F0 asked for")
-        axes.set(title=f"--pitch {shift}", xlabel="seconds", ylim=(0, 3000))
-    panels[0].set(ylabel="Hz")
-    panels[0].legend(loc="upper left")
+        draw_speech(axes, replace(speech, words=()))
+        axes.set(title=f"--pitch {shift}")
+        axes.label_outer()
     figure.savefig(FOLDER / "pitch.jpg", pil_kwargs={"quality": 88})
 
 

@@ -27,6 +27,10 @@ class Noise:
     scale: float | Tensor = 1.0
     generator: torch.Generator | None = None
 
+    @staticmethod
+    def seeded(seed: int, device: torch.device, scale: float = 1.0) -> "Noise":
+        return Noise(scale, torch.Generator(device).manual_seed(seed))
+
     def like(self, other: Tensor) -> Tensor:
         return self.scale * torch.randn(other.shape, generator=self.generator, device=other.device)
 

@@ -184,37 +184,22 @@ def _schedule_rules(config: Config) -> Iterator[Rule]:
 
 def idle_settings(config: Config) -> dict[str, str]:
     """The settings that are not at their default but do nothing, with what each needs."""
-    judges = config.discriminator
+    data, judges, gentle = config.data, config.discriminator, config.optimizer.gentle_parts
     pitched = config.model.flow.pitch_conditioning
     sampled = config.model.intonation == "sampled"
     sines = {"sine", "sines", "pulses"} & set(config.excitation.signal_types)
     raw = config.excitation.sine_f0 == "raw"
     sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
-    spectral_keys = (
-        "hop_lengths",
-        "win_lengths",
-        "magnitude",
-        "channels",
-        "kernel_sizes",
-        "strides",
-    )
-    period_keys = ("channels", "max_channels", "strides", "kernel_sizes")
+    layer_keys = ("channels", "strides", "kernel_sizes")
+    spectral_keys = ("hop_lengths", "win_lengths", "magnitude", *layer_keys)
+    context_keys = ("context_layer", "context_revision")
+    period_keys = ("max_channels", *layer_keys)
     bases = ("discriminator", "duration_discriminator", "parts", "freeze", "posterior_steps")
     rules: list[Rule] = [
         *_schedule_rules(config),
-        (
-            "data",
-            ("phoneme_style",),
-            config.data.frontend == "phonemes",
-            "data.frontend is phonemes",
-        ),
-        (
-            "data",
-            ("context_layer", "context_revision"),
-            config.data.context_model,
-            "data.context_model is set",
-        ),
-        ("data", ("val_clips",), not config.data.val, "data.val is unset"),
+        ("data", ("phoneme_style",), data.frontend == "phonemes", "data.frontend is phonemes"),
+        ("data", context_keys, data.context_model, "data.context_model is set"),
+        ("data", ("val_clips",), not data.val, "data.val is unset"),
         ("alignment", ("noise_decay",), config.alignment.noise, "alignment.noise is above 0"),
         ("excitation", sine_keys, sines, "a sine is among the signal types"),
         ("excitation", ("restart_phase",), sines and raw, "there is a sine of raw F0"),
@@ -225,12 +210,7 @@ def idle_settings(config: Config) -> dict[str, str]:
         ("shifted_targets", ("semitones",), config.shifted_targets.share, "its share is above 0"),
         ("vocoder.envelope", ("channels",), config.vocoder.envelope.knots, "it has knots"),
         ("model.flow", ("follows_shift",), pitched, "model.flow.pitch_conditioning is true"),
-        (
-            "optimizer",
-            ("gentle_learning_rate",),
-            config.optimizer.gentle_parts,
-            "optimizer.gentle_parts names a part",
-        ),
+        ("optimizer", ("gentle_learning_rate",), gentle, "optimizer.gentle_parts names a part"),
         ("finetune", bases, config.finetune.base, "finetune.base is set"),
     ]
     settings = settings_of(config)

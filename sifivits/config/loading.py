@@ -64,15 +64,9 @@ def load_config(
     settings = _known_settings(settings)
     written = _validate(settings)
     if base_config and written.finetune.inherit and written.finetune.base:
-        offered = settings_of(base_config(written))
-        taken = {key for key in offered if key.startswith(INHERITED)} - {*FROM_THE_CORPUS}
-        if written.data.context_model not in (None, offered["data.context_model"]):
-            taken -= {"data.context_layer", "data.context_revision"}
-        if written.data.frontend == "japanese" != offered["data.frontend"]:
-            taken.remove("data.language")
         if settings.get("data.frontend") is FLAT_FRONTEND:
             del settings["data.frontend"]
-        settings = {key: Setting(offered[key], THE_BASE) for key in taken} | settings
+        settings = _inherited(written, base_config(written)) | settings
     for key in idle_settings(_validate(settings)):
         if not settings[key].is_the_users:  # the leftovers of others are no mistake
             del settings[key]
@@ -83,6 +77,17 @@ def load_config(
     if problems := [f"{source}: {problem}" for problem in conflicts(config)]:
         raise UserError("\n".join(problems))
     return LoadedConfig(config, notes)
+
+
+def _inherited(written: Config, base: Config) -> dict[str, Setting]:
+    """Without the settings that belong to a language model or front end that is replaced."""
+    offered = settings_of(base)
+    taken = {key for key in offered if key.startswith(INHERITED)} - {*FROM_THE_CORPUS}
+    if written.data.context_model not in (None, base.data.context_model):
+        taken -= {"data.context_layer", "data.context_revision"}
+    if written.data.frontend == "japanese" and base.data.frontend != "japanese":
+        taken.remove("data.language")
+    return {key: Setting(offered[key], THE_BASE) for key in taken}
 
 
 def recipes() -> dict[str, Path]:

@@ -56,11 +56,9 @@ class Manifest(Sequence[Clip]):
             return [self[each] for each in found]
         start, end = self._ends[found : found + 2].tolist()
         written, read, audio = marshal.loads(self._packed[start:end].numpy().tobytes())
-        (filelist, *cells), (text, language, numbers), (entry, content, facts, pitch) = (
-            written,
-            read,
-            audio,
-        )
+        filelist, *cells = written
+        text, language, numbers = read
+        entry, content, facts, pitch = audio
         sounds = tuple(self._sounds[number] for number in array("I", numbers))
         return Clip(
             Row(Path(filelist), *cells),

@@ -38,7 +38,7 @@ def read_cases(
     if speaker not in known and (speaker is not None or not listing.has_speakers):
         raise UserError(f"Give --speaker one of this voice's speakers: {some_of(known)}.")
 
-    device = str(trained.device)
+    device = str(trained.synthesizer.device)
     reader, cases = VoiceReader.of(config, trained.symbols, trained.dictionary, device), []
     for row in (replace(row, speaker=speaker or row.speaker) for row in rows):
         if row.speaker not in known:

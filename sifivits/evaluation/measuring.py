@@ -50,7 +50,7 @@ class Measured:
 class Examiner:
     def __init__(self, trained: Trained, recogniser: Recogniser | None, seed: int) -> None:
         self.synthesizer, self.audio = trained.synthesizer, trained.synthesizer.config.audio
-        self.speakers, self.device = trained.speakers, trained.device
+        self.speakers = trained.speakers
         self.recogniser, self.naturalness, self.seed = recogniser, Naturalness(), seed
         self.imported = trained.imported  # it can neither shift nor reconstruct
 
@@ -115,5 +115,4 @@ class Examiner:
 
     def _noise(self, case: Case, scale: float) -> Noise:
         # A seed for each sentence, or all would share the accidents of one intonation.
-        seed = derive_seed(self.seed, case.row.text)
-        return Noise(scale, torch.Generator(self.device).manual_seed(seed))
+        return Noise.seeded(derive_seed(self.seed, case.row.text), self.synthesizer.device, scale)

@@ -22,10 +22,6 @@ class Trained(NamedTuple):
     dictionary: list[Entry]
     median_f0: dict[str, float]  # by speaker; earlier releases did not store it
 
-    @property
-    def device(self) -> torch.device:
-        return self.synthesizer.speakers.weight.device
-
 
 def load_trained(location: Path, device: str) -> Trained:
     """From a `G_*.pth`, or the newest one in a run folder."""

@@ -11,23 +11,18 @@ from sifivits.inference.engine import CARD_VERSION, Card, Manner, Performer, Tak
 from sifivits.text.symbols import Piece
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
-from sifivits.utils.files import read_bytes, usable_threads
+from sifivits.utils.files import read_bytes
+from sifivits.utils.runtime import open_session
 
 CARD_KEY = "sifivits"  # in the model's metadata
 SEEDS = 2**31 - 1
-ERRORS_ONLY = 3  # the runtime warns of every optional input
 
 
 class OnnxEngine:
     def __init__(self, model: bytes, place: Path) -> None:
-        runtime = from_extra("onnxruntime", "onnx")
-        faults = runtime.capi.onnxruntime_pybind11_state
-        options = runtime.SessionOptions()
-        options.log_severity_level = ERRORS_ONLY
-        options.enable_mem_pattern = False  # it would keep a plan for every length of input
-        options.intra_op_num_threads = usable_threads()
+        faults = from_extra("onnxruntime", "onnx").capi.onnxruntime_pybind11_state
         try:
-            self._session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
+            self._session = open_session(model, "onnx")
         except (
             faults.InvalidProtobuf,
             faults.InvalidArgument,

@@ -35,7 +35,7 @@ def usual_f0(trained: Trained, shares: Shares) -> float:
 def _usual_f0(trained: Trained, speaker: int) -> float:
     if stored := trained.median_f0.get(trained.speakers[speaker]):
         return stored
-    speaker_id = torch.tensor([speaker], device=trained.device)
+    speaker_id = torch.tensor([speaker], device=trained.synthesizer.device)
     f0 = trained.synthesizer.speak(_probes(trained, 1), speaker_id, Noise(0)).f0
     if not f0.any():
         raise UserError(f"{trained.speakers[speaker]} has no voiced speech yet. Train on.")
@@ -51,4 +51,4 @@ def _probes(trained: Trained, count: int) -> Script:
         language = int(draw.integers(len(model.languages or ()) or 1))
         context = np.zeros((len(ids), model.context_channels or 0), np.float16)
         pieces.append(Piece(ids, [0, 0, *tones.repeat(2).tolist(), 0], language, context))
-    return Script.of(pieces).to(trained.device)
+    return Script.of(pieces).to(trained.synthesizer.device)

@@ -1,5 +1,7 @@
 """Speaking from a checkpoint."""
 
+import secrets
+
 import torch
 
 from sifivits.batch import Script
@@ -30,15 +32,15 @@ class TorchEngine:
         )
 
     def begin(self, manner: Manner) -> Performer:
-        device = self.synthesizer.speakers.weight.device
-        generator = torch.Generator(device)
-        generator.manual_seed(generator.seed() if manner.seed is None else manner.seed)
+        device = self.synthesizer.device
+        seed = secrets.randbits(63) if manner.seed is None else manner.seed
+        noise = Noise.seeded(seed, device, manner.noise)
 
         def perform(piece: Piece, direction: Rows) -> Take:
             spoken = self.synthesizer.speak(
                 Script.of([piece]).to(device),
                 torch.tensor([manner.speaker], device=device),
-                Noise(manner.noise, generator),
+                noise,
                 semitones=manner.semitones,
                 speed=manner.speed,
                 direction=Direction(*(torch.tensor(each, device=device) for each in direction)),

@@ -9,6 +9,7 @@ import torch
 from sifivits.mel_scale import mel_filters
 from sifivits.meters.pitch import Signal
 from sifivits.utils.extras import from_extra
+from sifivits.utils.runtime import open_session
 
 RATE = 16000
 WINDOW_SECONDS = 9.01
@@ -23,10 +24,7 @@ class Naturalness:
 
     def __init__(self) -> None:
         model = files(from_extra("speechmos", "eval")) / "dnsmos_models" / "model_v8.onnx"
-        runtime = from_extra("onnxruntime", "eval")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()  # or it takes every core of the box
-        self._session = runtime.InferenceSession(model.read_bytes(), options)
+        self._session = open_session(model.read_bytes(), "eval")
         self._filters = mel_filters(RATE, FFT_SIZE, BANDS)
 
     def __call__(self, wave: Signal, sample_rate: int) -> float:

@@ -90,6 +90,10 @@ class Synthesizer(nn.Module):
         self.envelope = EnvelopeFilter(config) if config.vocoder.envelope.knots else None
         self.intonation = IntonationSampler(model) if model.intonation == "sampled" else None
 
+    @property
+    def device(self) -> torch.device:
+        return self.speakers.weight.device
+
     def forward(self, batch: Batch, noise: Noise, aids: Aids = NO_AIDS) -> Reconstruction:
         """Encode and align whole clips, and vocode a segment of each."""
         speaker = self.speakers(batch.speakers)[..., None]
@@ -160,7 +164,7 @@ class Synthesizer(nn.Module):
 
         They may be on any device, and the result [samples] is on the CPU.
         """
-        wave, hz, voiced = (part[None].to(self.speakers.weight.device) for part in (wave, *pitch))
+        wave, hz, voiced = (part[None].to(self.device) for part in (wave, *pitch))
         pitch = Pitch(hz, voiced)
         speaker = self.speakers.weight[speaker_id][None, :, None]
         lengths = torch.tensor([pitch.hz.shape[1]], device=wave.device)
@@ -179,11 +183,10 @@ class Synthesizer(nn.Module):
         speed: float = 1.0,
     ) -> Spoken:
         """Speak several sentences, one after the other."""
-        device = self.speakers.weight.device
-        speaker = torch.tensor([speaker_id], device=device)
+        speaker = torch.tensor([speaker_id], device=self.device)
         utterances = [
             self.speak(
-                Script.of([piece]).to(device), speaker, noise, semitones=semitones, speed=speed
+                Script.of([piece]).to(self.device), speaker, noise, semitones=semitones, speed=speed
             )
             for piece in pieces
         ]

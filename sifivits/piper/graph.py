@@ -12,6 +12,7 @@ from torch import Tensor
 from sifivits.piper.files import Description, Inference, read_description
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
+from sifivits.utils.runtime import open_session
 
 TEXT_TABLE, SPEAKER_TABLE = "text table", "speaker table"
 
@@ -98,7 +99,6 @@ class PiperRuntime:
     """Runs the graph as it is, and also reads the durations inside it."""
 
     def __init__(self, graph: PiperGraph) -> None:
-        runtime = from_extra("onnxruntime", "onnx")
         inner = graph.model.graph
         rounded = [node.output[0] for node in inner.node if node.op_type == "Ceil"]
         if len(rounded) != 1:
@@ -107,12 +107,8 @@ class PiperRuntime:
         if rounded[0] not in (output.name for output in inner.output):
             inner.output.add().name = rounded[0]
         self._takes_speaker = SPEAKER_TABLE in graph.tensors
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()
-        runtime.set_seed(0)  # so that importing twice gives one voice
-        self._session = runtime.InferenceSession(
-            graph.model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        from_extra("onnxruntime", "onnx").set_seed(0)  # so that importing twice gives one voice
+        self._session = open_session(graph.model.SerializeToString(), "onnx")
 
     def speak(self, ids: Sequence[int], speaker: int, scales: Inference) -> PiperSpeech:
         feed = {

@@ -58,9 +58,8 @@ class SpectralDiscriminator(nn.Module):
     def forward(self, wave: Tensor) -> Judgement:
         magnitude = stft_magnitude(wave, fft_size=self.fft_size, hop=self.hop, window=self.window)
         if self.reads_log:
-            magnitude = (
-                (magnitude + LOG_FLOOR).log() - LOG_MAGNITUDE_MEAN
-            ) / LOG_MAGNITUDE_SPREAD - 1
+            level = (magnitude + LOG_FLOOR).log()
+            magnitude = (level - LOG_MAGNITUDE_MEAN) / LOG_MAGNITUDE_SPREAD - 1
         return _judge(self.layers, magnitude.transpose(1, 2)[:, None], slope=0.2)
 
 

@@ -21,9 +21,9 @@ from sifivits.training.plan import make_plan
 from sifivits.training.state import State
 from sifivits.training.step import train_step
 from sifivits.training.world import World, claim_device, why_no_gpu
+from sifivits.utils.cores import available_cores
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import EXTRAS
-from sifivits.utils.files import available_cores
 
 CORE = ("torch", "numpy", "numba", "soundfile", "pyworld", "triton")
 SHARED_MEMORY = Path("/dev/shm")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from sifivits.batch import Pitch
@@ -90,6 +89,5 @@ def _meter(synthesizer: Synthesizer, clip: Example, index: int) -> Metered:
 
 
 def _noise(synthesizer: Synthesizer, index: int, scale: float = SPEAKING_NOISE) -> Noise:
-    generator = torch.Generator(synthesizer.speakers.weight.device)
     seed = derive_seed(synthesizer.config.train.seed, "listening", index)
-    return Noise(scale, generator.manual_seed(seed))
+    return Noise.seeded(seed, synthesizer.device, scale)

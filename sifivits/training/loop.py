@@ -42,23 +42,23 @@ def run(plan: Plan, world: World) -> State:
         log.info("The run has already reached %s. Raise it to train on.", limit)
         return state
     check_disk(state, plan.folder)
-    train, started = plan.config.train, time.monotonic()
+    started = time.monotonic()
     if plan.base_lacks_posterior and not _learn_posterior(plan, state, started):
         log.info("Stopped while learning the posterior encoder. Run again to go on from there.")
         return state
-    with (
-        explaining_memory(
-            f"Lower train.batch_size ({train.batch_size}) or "
-            f"train.max_batch_frames ({train.frame_budget}), "
-            "make up for it with train.accumulation"
-            + ", or set train.compile=false"
-            * state.compiled
-        ),
-        explaining_dead_workers(),
-    ):
+    with explaining_memory(_memory_mend(state)), explaining_dead_workers():
         reason = Loop(plan, state, minutes_spent=(time.monotonic() - started) / 60).run()
     log.info("Stopped at step %d by %s. The voice is %s.", state.position.step, reason, plan.folder)
     return state
+
+
+def _memory_mend(state: State) -> str:
+    train = state.config.train
+    mend = (
+        f"Lower train.batch_size ({train.batch_size}) or train.max_batch_frames "
+        f"({train.frame_budget}), make up for it with train.accumulation"
+    )
+    return f"{mend}, or set train.compile=false" if state.compiled else mend
 
 
 def starting_state(plan: Plan, world: World) -> State:

@@ -39,7 +39,7 @@ SAVE_INTERVAL = 100
 LOG_GAINS, LOG_WARPS = (-1.0, 1.5), (-0.25, 0.15)
 
 
-class Speech(NamedTuple):
+class Examples(NamedTuple):
     """Many sentences, end to end."""
 
     audio: Tensor  # [frames * hop]
@@ -58,7 +58,7 @@ def learn_posterior(synthesizer: Synthesizer, plan: Plan, should_stop: Callable[
     if done == steps:
         return True
     log.info("The base has no posterior encoder. Learning one, from step %d of %d.", done, steps)
-    if (speech := _make_speech(plan, synthesizer.speakers.weight.device, should_stop)) is None:
+    if (speech := _make_speech(plan, synthesizer.device, should_stop)) is None:
         return False
     with progress_bar() as bar:
         task = bar.add_task("Learning the posterior", total=steps, completed=done, note="")
@@ -114,12 +114,13 @@ def _saved_progress(plan: Plan, identity: str) -> Checkpoint | None:
 
 def _make_speech(
     plan: Plan, device: torch.device, should_stop: Callable[[], bool]
-) -> Speech | None:
+) -> Examples | None:
     """The same every time, so that resuming needs no copy of it."""
-    _, base, symbols, speakers, *_ = load_trained(plan.base_files["G"], str(device))
+    trained = load_trained(plan.base_files["G"], str(device))
+    base, symbols, speakers = trained.synthesizer, trained.symbols, trained.speakers
     torch.manual_seed(derive_seed(plan.config.train.seed, "posterior's speech"))
     wanted = min(plan.config.finetune.posterior_steps * FRAMES_PER_STEP, MOST_FRAMES)
-    order, made, frames = torch.randperm(len(plan.train)).tolist(), list[Speech](), 0
+    order, made, frames = torch.randperm(len(plan.train)).tolist(), list[Examples](), 0
     with progress_bar() as bar:
         task = bar.add_task("Listening to the base", total=wanted, note="")
         while frames < wanted:
@@ -129,13 +130,13 @@ def _make_speech(
             piece = Piece.plain(symbols.encode(symbols.known(clip.sentence).symbols))
             speaker = torch.randint(len(speakers), [1], device=device)
             spoken = base.speak(Script.of([piece]).to(device), speaker, Noise())
-            made.append(Speech(spoken.audio, spoken.latent))
+            made.append(Examples(spoken.audio, spoken.latent))
             frames += spoken.latent.shape[1]
             bar.update(task, completed=frames)
-    return Speech(*(torch.cat(part, dim=-1) for part in zip(*made, strict=True)))
+    return Examples(*(torch.cat(part, dim=-1) for part in zip(*made, strict=True)))
 
 
-def _loss(synthesizer: Synthesizer, speech: Speech) -> Tensor:
+def _loss(synthesizer: Synthesizer, speech: Examples) -> Tensor:
     """The latent's negative log-likelihood for each channel, and the auxiliary mel loss."""
     audio, device = synthesizer.config.audio, speech.audio.device
     latents = speech.latent.unfold(1, SEGMENT_FRAMES, 1).transpose(0, 1)

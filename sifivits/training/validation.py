@@ -39,7 +39,7 @@ def validate(state: State, clips: ClipDataset) -> tuple[dict[str, float], list[S
     with evaluating(state.synthesizer.network) as synthesizer:
         for index in [*range(shown), *own] if world.is_main else own:
             seed = derive_seed(config.train.seed, "validation", index)
-            noise = Noise(generator=torch.Generator(world.device).manual_seed(seed))
+            noise = Noise.seeded(seed, world.device)
             batch = collate([clips[index]], config, seed=seed, whole=True).to(world.device)
             output = synthesizer(batch, noise)
             measured.append(_measure(batch, output, config))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from sifivits.utils.files import available_cores
+from sifivits.utils.cores import available_cores
 from sifivits.utils.terminal import progress_bar
 
 AHEAD = 8  # items for each thread
