@@ -79,6 +79,12 @@ def test_unusable_recordings(voice, wave, message):
         voice.convert((wave, 16000))
 
 
+@pytest.mark.parametrize("recording", [WAVE, (WAVE, 0), None])
+def test_what_is_no_recording(voice, recording):
+    with pytest.raises(UserError, match="must be a path"):
+        voice.convert(recording)
+
+
 @pytest.mark.parametrize(
     "settings", [[], ["excitation.restart_phase=true"], ["excitation.sine_f0=continuous"]]
 )

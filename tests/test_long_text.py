@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from sifivits import UserError, Voice
 from sifivits.audio_files import write_chunks
 from sifivits.cli import main
 from sifivits.text.passages import passages
-from sifivits.utils.encodings import decode_lines
+from sifivits.utils.encodings import decode_stream
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +65,23 @@ def test_how_text_arrives_changes_no_sentence(parts, size):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp932"])
 def test_standard_input_in_any_encoding(encoding):
     stream = io.BytesIO("one\r\nこんにちは\r\ntwo".encode(encoding))
-    assert "".join(decode_lines(stream, "in")) == "one\nこんにちは\ntwo"
+    assert "".join(decode_stream(stream, "in")) == "one\nこんにちは\ntwo"
+
+
+def test_standard_input_may_come_a_byte_at_a_time():
+    class Trickle(io.BytesIO):
+        def read1(self, _size):
+            return self.read(1)
+
+    assert "".join(decode_stream(Trickle("é\r\n雨\r".encode()), "in")) == "é\n雨\n"
+    with pytest.raises(UserError, match="in:2: this is not UTF-8"):
+        list(decode_stream(Trickle(b"one\ncaf\xe9 two"), "in"))
+
+
+def test_a_long_run_of_dots_is_split_at_once():
+    started = time.process_time()
+    assert len(list(passages("." * 100_000 + "x"))) == 51
+    assert time.process_time() - started < 10  # a quadratic search takes minutes
 
 
 def test_raw_audio_flows_while_the_input_is_open(lively, voice):
@@ -73,10 +90,10 @@ def test_raw_audio_flows_while_the_input_is_open(lively, voice):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(command, **pipes) as process:
         (guard := threading.Timer(120, process.kill)).start()
-        process.stdin.write(b"ma so.\n")
+        process.stdin.write(b"ma so. t")
         process.stdin.flush()
         raw = process.stdout.read(2 * len(first))
-        process.stdin.write(b"ti\n")
+        process.stdin.write(b"i")
         process.stdin.close()
         raw += process.stdout.read()
         guard.cancel()
@@ -133,6 +150,12 @@ def test_a_list_becomes_a_folder(rows, expected, lively, voice, tmp_path):
     for name, (text, speaker) in expected.items():
         written, _ = soundfile.read(tmp_path / "out" / f"{name}.wav")
         np.testing.assert_allclose(written, voice.say(text, speaker=speaker, noise=0), atol=1e-4)
+
+
+def test_prose_in_a_csv_is_not_taken_for_names(lively, tmp_path, capsys):
+    (tmp_path / "list.csv").write_text("ma so, ti\nlu he, ma", encoding="utf-8")
+    assert main(f"say {lively} --list {tmp_path}/list.csv -o {tmp_path}/out".split()) == 2
+    assert "list.csv:1: ma so could be a name" in capsys.readouterr().err
 
 
 def test_bad_rows_are_named_and_the_rest_spoken(lively, filelist, tmp_path, caplog, capsys):

@@ -9,6 +9,9 @@ import soundfile
 
 from sifivits import Prosody, UserError, Voice
 from sifivits.cli import main
+from sifivits.inference import edges
+from sifivits.inference.edges import placed
+from sifivits.inference.engine import Take
 from sifivits.text.passages import passages
 from sifivits.text.ssml import Break, Style
 
@@ -66,6 +69,38 @@ def test_a_break_is_exact_silence_between_its_words(voice, text, speed):
     assert not speech.audio[round(first.end * 16000) : round(second.start * 16000)].any()
 
 
+@pytest.mark.parametrize("cut", [True, False])
+def test_the_silence_around_a_word_is_found_to_the_block(cut):
+    audio = np.random.default_rng(0).normal(0, 1e-4, 40 * 256).astype(np.float32)
+    audio[3200:6400] *= 1000
+    audio[:64] *= 1000  # a click, too far from the word to count
+    take = Take(audio, np.array([12, 2, 10, 2, 14]), np.zeros(40, np.float32))
+    found = placed(take, ["a"], 16000, cut_start=cut, cut_end=cut)
+    assert found.edges.tolist() == [[0, 3200] if cut else [13 * 256, 25 * 256]]
+    assert len(found.audio) - found.silent == (3200 if cut else 6400)
+    assert len(found.audio) == 256 * len(found.f0)
+
+
+def test_a_break_that_arrives_late_counts_the_silence_before_it(voice, monkeypatch):
+    monkeypatch.setattr(edges, "_sounding", lambda audio, *_: (0, len(audio) - 512))
+    parts = ["ma so.\n", '<break time="500ms"/> ti']
+    late, whole = (np.concatenate(list(voice.stream(x, noise=0))) for x in (parts, "".join(parts)))
+    assert len(late) == len(whole)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Use <break> in R&D", ["Use <break> in R&D"]),
+        ("R&D &amp; 1 < 2<break/>b", ["R&D & 1 < 2", 0.4, "b"]),
+        ('a<break strength="none"/>b<break time="0s"/>c', ["a b", 0, "c"]),
+        ('"a<break/>", b <break/> .NET', ['"a",', 0.4, "b", 0.4, ".NET"]),
+    ],
+)
+def test_what_is_markup_and_where_marks_go(text, expected):
+    assert [part[0] for part in passages(text)] == expected
+
+
 def test_ssml_structure(voice):
     text = """<?xml version="1.0"?>
         <speak version="1.1" xmlns="http://www.w3.org/2001/10/synthesis" xml:lang="de"><!-- no -->
@@ -96,9 +131,11 @@ def test_ssml_structure(voice):
         ("<speak>ma & so</speak>", "write & as &amp;"),
         ("<speak>ma", "Close every tag"),
         ('<phoneme alphabet="x-sampa" ph="a">ma</phoneme>', "x-sampa"),
-        ("<phoneme>ma</phoneme>", "needs its pronunciation"),
+        ("<speak><phoneme>ma</phoneme></speak>", "needs its pronunciation"),
         ('<?xml version="1.0"?><!DOCTYPE a [<!ENTITY e "ma">]><speak>&e;</speak>', "line 1"),
         ('<speak xml:lang="de">ma</speak>', "not trained on 'de'"),
+        ('ma <Break time="1s"/>', "<Break> is not supported"),
+        ("<speak>ma</speak><speak>so</speak>", "second <speak>"),
         ("<speak><break/></speak>", "no text"),
     ],
 )
@@ -126,6 +163,7 @@ def test_edits_are_followed_and_flags_come_on_top(voice):
     np.testing.assert_allclose(voice.say(prosody).f0, expected, rtol=1e-3)
     np.testing.assert_allclose(voice.say(prosody, pitch=12).f0, 2 * expected, rtol=1e-3)
     assert len(voice.say(prosody, speed=0.5).f0) == 24
+    assert voice.say(prosody, pitch=36, intonation=4).f0.max() > 8000
 
 
 def test_one_number_holds_a_note_and_keeps_the_voicing(voice):
@@ -170,3 +208,5 @@ def test_a_recording_gives_its_length_and_pitch(lively, voice, filelist, tmp_pat
     np.testing.assert_allclose(soundfile.read(tmp_path / "a.wav")[0], followed, atol=1e-4)
     with pytest.raises(UserError, match="the text needs at least"):
         voice.prosody_of(recording, "ma " * 50)
+    with pytest.raises(UserError, match="does nothing when a recording is followed"):
+        voice.prosody_of(recording, '<prosody rate="slow">ma</prosody>')

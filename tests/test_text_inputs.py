@@ -141,7 +141,7 @@ def test_every_input_is_learnt_exported_and_spoken(bilingual, encoder, tmp_path,
     with pytest.raises(UserError, match=r"not trained on 'de'\. It has en-us, ja"):
         voice.say("so", language="de")
 
-    heard = voice.say("雨が", speed=0.2).audio, voice.sample_rate
+    heard = voice.say("雨が", speed=0.2)
     assert voice.convert(heard).seconds == voice.say(voice.prosody_of(heard, "雨が")).seconds
     [piece] = voice._reader.pieces("雨が")
     audio = synthesizer.say([piece], 0, Noise(0)).audio

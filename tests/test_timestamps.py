@@ -56,6 +56,8 @@ def test_marks_that_stand_alone_go_with_a_word():
 def test_japanese_words():
     found = words_with_sounds("「箸」と橋。", "japanese", "ja")
     assert found == [("「箸」", "hashi"), ("と", "to"), ("橋。", "hashi")]
+    found = words_with_sounds("2024年、1,200円…「本当」", "japanese", "ja")
+    assert [text for text, _ in found] == ["2024", "年、", "1,200", "円…", "「本当」"]
 
 
 def test_phonemes_keep_their_marks():

@@ -138,6 +138,7 @@ def test_the_shelf_has_voices_alone_and_the_newest_first(runs, tmp_path):
     (runs / "voice.onnx").touch()
     shelf = Shelf([runs.parent, runs / "G_1.pth"], "cpu")
     assert [Path(name).name for name in shelf.names()] == ["G_2.pth", "G_1.pth", "voice.onnx"]
+    assert Shelf([runs / "voice.onnx", runs], "cpu").first_usable() == str(runs / "G_2.pth")
     with pytest.raises(UserError, match="Press Refresh"):
         shelf.voice(str(runs / "D_2.pth"))
     (tmp_path / "empty").mkdir()

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from sifivits.inference.prosody import Prosody
 from sifivits.inference.speech import Speech
 from sifivits.inference.timestamps import Timed
 from sifivits.inference.voice import Voice
-from sifivits.utils.encodings import decode_lines
+from sifivits.utils.encodings import decode_stream
 from sifivits.utils.errors import UserError, counted, some_of
 from sifivits.utils.files import explaining_write_errors, read_text
 
@@ -51,7 +51,7 @@ def say(arguments: Namespace) -> None:
 
 
 def convert(arguments: Namespace) -> None:
-    _check_output(arguments.output, inputs=[arguments.recording])
+    _check_outputs([arguments.output], [arguments.voice, arguments.recording])
     voice = Voice.load(arguments.voice, device=arguments.device)
     chunks = voice.convert_stream(
         arguments.recording,
@@ -77,18 +77,28 @@ def _check_flags(arguments: Namespace) -> None:
             raise UserError(f"{' and '.join(flags)} cannot be used together. Give one.")
     if arguments.source is not None and not arguments.follow:
         raise UserError("--from names who is heard in a recording. Add --follow, or leave it out.")
-    if not arguments.list:
-        _check_output(arguments.output, inputs=[arguments.follow])
-        if arguments.timestamps:
-            timestamps.check_format(arguments.timestamps)
-            _check_output(arguments.timestamps, [arguments.prosody, arguments.save_prosody])
+    if arguments.list:
+        return
+    outputs = [arguments.output, arguments.timestamps, arguments.save_prosody]
+    # A prosody file may be saved again in its own place.
+    edited = None if arguments.prosody == arguments.save_prosody else arguments.prosody
+    _check_outputs(
+        outputs, [arguments.voice, arguments.file, arguments.follow, arguments.dictionary, edited]
+    )
+    if arguments.timestamps:
+        timestamps.check_format(arguments.timestamps)
+    if str(arguments.save_prosody) == STANDARD_OUTPUT:
+        raise UserError("--save-prosody cannot write to standard output. Name a file.")
 
 
-def _check_output(output: Path, inputs: Iterable[Path | None]) -> None:
-    if str(output) == STANDARD_OUTPUT and sys.stdout.isatty():
+def _check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """The first is the audio."""
+    if str(outputs[0]) == STANDARD_OUTPUT and sys.stdout.isatty():
         raise UserError("-o - writes raw audio. Pipe it to a player, or name a .wav.")
-    if any(each and each.resolve() == output.resolve() for each in inputs):
-        raise UserError(f"{output} is named twice, and would be overwritten. Use another name.")
+    named = [each.resolve() for each in (*outputs, *inputs) if each]
+    for output in filter(None, outputs):
+        if named.count(output.resolve()) > 1:
+            raise UserError(f"{output} is named twice, and would be overwritten. Use another name.")
 
 
 def _text(arguments: Namespace) -> str | Iterable[str] | Prosody:
@@ -100,9 +110,9 @@ def _text(arguments: Namespace) -> str | Iterable[str] | Prosody:
         if arguments.text.endswith((".txt", ".ssml")) and os.path.isfile(arguments.text):  # noqa: PTH113
             log.warning("The name %s is spoken. To speak that file, add --file.", arguments.text)
         return arguments.text
-    if sys.stdin.isatty():
+    if sys.stdin is None or sys.stdin.isatty():
         raise UserError("There is no text to speak. Give it after the voice, or pipe it in.")
-    return decode_lines(sys.stdin.buffer, "standard input")
+    return decode_stream(sys.stdin.buffer, "standard input")
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:
@@ -132,13 +142,16 @@ def _say_list(arguments: Namespace) -> None:
     suffix = arguments.timestamps and "." + str(arguments.timestamps).lower().lstrip(".")
     if suffix and suffix not in timestamps.FORMATS:
         raise UserError("With --list, --timestamps names only the format: json, srt or vtt.")
-    prompts, faults = read_prompts(arguments.list, folder)
-    voice, total = _load(arguments), len(prompts) + len(faults)
+    voice = _load(arguments)
+    prompts, faults = read_prompts(arguments.list, folder, voice.speakers)
+    total = len(prompts) + len(faults)
     voice.stream("", **options)  # a wrong option is found once, and not for every row
     for fault in faults:
         log.warning("%s Skipped.", fault)
     if not all(prompt.speaker for prompt in prompts):
         _name_the_speaker(voice, arguments.speaker)
+    elif arguments.speaker is not None:
+        log.info("%s says every row, in place of the list's speakers.", arguments.speaker)
     for prompt in prompts:
         own = {key: options[key] or getattr(prompt, key) for key in ("speaker", "language")}
         times = prompt.output.with_suffix(suffix) if suffix else None

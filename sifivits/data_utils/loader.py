@@ -1,5 +1,7 @@
 """Batches made ahead by worker processes."""
 
+import logging
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,8 +14,11 @@ from sifivits.config.schema import Config
 from sifivits.data_utils.collate import collate
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.sampler import BucketSampler, Draw, Position
+from sifivits.utils.cores import available_cores
 from sifivits.utils.errors import UserError
 from sifivits.utils.signals import holding_stop_signals, obey_only_the_parent
+
+log = logging.getLogger(__name__)
 
 Loaded = tuple[Batch, Draw] | UserError
 
@@ -38,6 +43,9 @@ def load_batches(
 ) -> Generator[tuple[Batch, Draw]]:
     """Endless batches on the device, each with its draw. Close it to end workers."""
     workers = batches.config.train.num_workers
+    if workers > (cores := available_cores()):
+        log.warning("train.num_workers is %d, for %d cores. Fewer may be faster.", workers, cores)
+        warnings.filterwarnings("ignore", "This DataLoader will create")  # the same, twice over
     loader = DataLoader(
         batches,
         sampler=sampler.draws(start),

@@ -1,5 +1,7 @@
 """One recording, decoded and analysed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from sifivits.data_utils import levels
 from sifivits.data_utils.f0 import track_f0
 
 SILENT_PEAK = 1e-3  # -60 dB
+BLOCK_SAMPLES = 2**18
 
 
 class UnusableAudioError(Exception):
@@ -38,7 +41,8 @@ class Recording(NamedTuple):
 
 def analyse(path: Path, config: Config) -> Recording:
     audio, data = config.audio, config.data
-    channels, rate = decode(path, config)
+    with open_audio(path, config) as file, _decoding():
+        channels, rate = file.read(dtype="float32", always_2d=True), file.samplerate
     file_seconds = len(channels) / rate
     check_length(file_seconds, config)
     wave, peak = mixed(channels)
@@ -60,21 +64,19 @@ def analyse(path: Path, config: Config) -> Recording:
     return Recording(wave, track_f0(wave, audio, data.f0_tracker), facts)
 
 
-def decode(path: Path, config: Config | None = None) -> tuple[NDArray[np.float32], int]:
-    """[samples, channels], and their rate."""
-    with open_audio(path, config) as file:
-        try:
-            return file.read(dtype="float32", always_2d=True), file.samplerate
-        except soundfile.LibsndfileError as error:
-            raise _undecodable(error) from error
+def decode_long(path: Path, sample_rate: int) -> NDArray[np.float32]:
+    """As mono at this rate, a block at a time, so that only the result is held."""
+    with open_audio(path, None) as file, _decoding():
+        resampler = soxr.ResampleStream(file.samplerate, sample_rate, 1)
+        blocks = file.blocks(BLOCK_SAMPLES, dtype="float32", always_2d=True)
+        parts = [resampler.resample_chunk(block.mean(axis=1)) for block in blocks]
+    return np.concatenate([*parts, resampler.resample_chunk(np.zeros(0, np.float32), last=True)])
 
 
 def open_audio(path: Path, config: Config | None) -> soundfile.SoundFile:
     """With a config, its length is checked by its header, before hours of it fill the memory."""
-    try:
+    with _decoding():
         file = soundfile.SoundFile(path)
-    except (soundfile.LibsndfileError, TypeError) as error:  # a `.raw` has no header to read
-        raise _undecodable(error) from error
     try:
         if config is not None:
             check_length(file.frames / file.samplerate, config)
@@ -111,6 +113,10 @@ def mixed(channels: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
     return wave, peak
 
 
-def _undecodable(error: Exception) -> UnusableAudioError:
-    cause = getattr(error, "error_string", str(error)).rstrip(".")
-    return UnusableAudioError(f"cannot be decoded ({cause}); save it as WAV or FLAC")
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except (soundfile.LibsndfileError, TypeError) as error:  # a `.raw` has no header to read
+        cause = getattr(error, "error_string", str(error)).rstrip(".")
+        raise UnusableAudioError(f"cannot be decoded ({cause}); save it as WAV or FLAC") from error

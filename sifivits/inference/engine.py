@@ -33,11 +33,11 @@ class Card(BaseModel):
 
 
 class Manner(NamedTuple):
-    speaker: int
-    semitones: float
-    speed: float
-    noise: float
-    seed: int | None
+    speaker: int = 0
+    semitones: float = 0.0
+    speed: float = 1.0
+    noise: float = 0.0
+    seed: int | None = None
 
 
 class Take(NamedTuple):

@@ -1,6 +1,7 @@
 """A recording of any length, as a voice's networks take it."""
 
 import logging
+import numbers
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -15,16 +16,17 @@ from sifivits.batch import Pitch
 from sifivits.config.schema import Config
 from sifivits.data_utils import levels
 from sifivits.data_utils.f0 import continuous_f0, track_f0
-from sifivits.data_utils.recording import UnusableAudioError, decode, mixed
+from sifivits.data_utils.recording import UnusableAudioError, decode_long, mixed
 from sifivits.inference.loading import Trained
 from sifivits.inference.probing import embedding, usual_f0
 from sifivits.inference.speakers import Shares
+from sifivits.inference.speech import Speech
 from sifivits.mel_processing import spectrogram
 from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
-Source = str | os.PathLike[str] | tuple[ArrayLike, int]
+Source = str | os.PathLike[str] | Speech | tuple[ArrayLike, int]
 
 TRACKED_FRAMES, TRACKER_MARGIN = 2000, 50  # at a time, since WORLD takes much memory
 
@@ -41,6 +43,7 @@ class Heard(NamedTuple):
     def frames(self) -> int:
         return self.pitch.hz.shape[1]
 
+    @torch.no_grad()
     def flowed(self, window: slice) -> Tensor:
         """[1, latent, frames]: some of its frames in the space of the text's prior."""
         synthesizer, speaker = self.trained.synthesizer, embedding(self.trained, self.speaker)
@@ -60,7 +63,7 @@ def hear(trained: Trained, source: Source, speaker: Shares | None) -> Heard:
             "Train with `-c finetune` and this voice as finetune.base."
         )
     config = trained.synthesizer.config
-    name = "The recording" if isinstance(source, tuple) else os.fspath(source)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "The recording"
     try:
         wave = _at_training_level(_samples(source, config.audio.sample_rate), config)
     except UnusableAudioError as error:
@@ -91,16 +94,20 @@ def _nearest_speaker(trained: Trained, hz: float | None) -> Shares:
 
 
 def _samples(source: Source, sample_rate: int) -> NDArray[np.float32]:
-    if isinstance(source, tuple):
-        channels, rate = _as_channels(np.asarray(source[0])), source[1]
-    elif Path(source).is_file():
-        channels, rate = decode(Path(source))
-    else:
-        raise UnusableAudioError("is not a file; check the path")
-    if not len(channels):
+    match source:
+        case Speech():
+            return _samples((source.audio, source.sample_rate), sample_rate)
+        case str() | os.PathLike() if Path(source).is_file():
+            wave = decode_long(Path(source), sample_rate)
+        case str() | os.PathLike():
+            raise UnusableAudioError("is not a file; check the path")
+        case (samples, rate) if isinstance(rate, numbers.Real) and float(rate) > 0:
+            wave = soxr.resample(_as_channels(np.asarray(samples)).mean(1), rate, sample_rate)
+        case _:
+            raise UnusableAudioError("must be a path, a Speech, or (samples, their rate)")
+    if not len(wave):
         raise UnusableAudioError("has no samples")
-    wave, _ = mixed(channels)
-    return soxr.resample(wave, rate, sample_rate) if rate != sample_rate else wave
+    return mixed(wave[:, None])[0]
 
 
 def _as_channels(samples: NDArray[np.generic]) -> NDArray[np.float32]:

@@ -17,7 +17,7 @@ from sifivits.utils.files import atomic_write, read_text
 
 FORMAT_VERSION = 1
 LONGEST_PHRASE = 180  # seconds, since the flow's attention sees all of it at once
-LOWEST_HZ, HIGHEST_HZ = 5, 4000
+LOWEST_HZ, HIGHEST_HZ = 5, 20_000
 START, END = "<start>", "<end>"
 
 
@@ -94,7 +94,7 @@ def phrase_of(
     own, blanks = np.append(durations, 0).reshape(-1, 2).T
     ends = (own + blanks).cumsum()
     return [
-        Note(
+        Note.model_construct(
             symbol=symbol,
             seconds=round(frames * frame_seconds, 6),
             glide=round(blank / max(frames, 1), 4),
@@ -106,7 +106,12 @@ def phrase_of(
     ]
 
 
-def check_phrase(phrase: Sequence[Note], symbols: Sequence[str], number: int) -> None:
+def check_phrase(phrase: Sequence[Note], symbols: Sequence[str], number: int, speed: float) -> None:
+    if (seconds := sum(note.seconds for note in phrase) / speed) > LONGEST_PHRASE:
+        raise UserError(
+            f"prosody: phrase {number} lasts {seconds:.0f} s, and the limit is {LONGEST_PHRASE}. "
+            "Give seconds, and use <break> for long pauses."
+        )
     expected, found = [START, *symbols, END], [note.symbol for note in phrase]
     if found != expected:
         index = next(i for i, (a, b) in enumerate(zip_longest(found, expected)) if a != b)
@@ -116,9 +121,10 @@ def check_phrase(phrase: Sequence[Note], symbols: Sequence[str], number: int) ->
             f"voice reads it, that is {other}. Edit only times and pitch, or save it anew."
         )
     for index, note in enumerate(phrase, start=1):
-        if any(0 < hz < LOWEST_HZ for hz in np.ravel(note.f0 or [])):
+        if any(hz and not LOWEST_HZ <= hz <= HIGHEST_HZ for hz in np.ravel(note.f0 or [])):
             raise UserError(
-                f"prosody: symbol {index} of phrase {number} has an f0 under {LOWEST_HZ}. Give Hz."
+                f"prosody: symbol {index} of phrase {number} has an f0 outside {LOWEST_HZ} to "
+                f"{HIGHEST_HZ:,}. Give Hz, or 0 for unvoiced."
             )
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sifivits.direction import Rows, row
 from sifivits.inference import prosody
-from sifivits.inference.edges import placed, trimmed
+from sifivits.inference.edges import placed
 from sifivits.inference.engine import Engine, Manner
 from sifivits.inference.prosody import Note
 from sifivits.inference.ranges import check_ranges
@@ -41,25 +41,30 @@ class Recital:
         self._perform = engine.begin(manner if phrases is None else manner._replace(speed=1))
         self._phrases = phrases
         self._frame_seconds = self._card.hop_length / self._card.sample_rate
-        self._samples = self._pieces = 0  # so far
-        self._spare = 0  # samples of the coming break that are already written
+        self._samples = self._followed = 0  # so far, as are the phrases that were followed
+        self._silent = 0  # of the latest samples, which count towards a break
+        self._check_pitch(direction)
 
     def chunks(self, lines: Iterable[Line | Break]) -> Iterator[Chunk]:
         for line in lines:
             if isinstance(line, Break):
-                yield self._silence(line.seconds)
+                yield self._silence(self._frames_for(line.seconds))
             elif line.pieces:
                 yield from self._sentence(line)
             elif words := written_words(line.sentence, line.passage.styles):
                 yield self._silence(0, [word.text for word in words])
-        if self._phrases is not None and self._pieces < len(self._phrases):
-            raise self._wrong_count(f"only {self._pieces}")
+        if self._phrases is not None and self._followed < len(self._phrases):
+            raise self._wrong_count(f"only {self._followed}")
 
-    def _silence(self, seconds: float, unspoken: Sequence[str] = ()) -> Chunk:
-        hop, missing = self._card.hop_length, seconds * self._card.sample_rate - self._spare
+    def _frames_for(self, seconds: float) -> int:
+        """Those that a break still lacks."""
+        hop, missing = self._card.hop_length, seconds * self._card.sample_rate - self._silent
         frames = max(round(missing / hop), 0)
-        self._spare = round(frames * hop - missing)
-        audio = np.zeros(frames * hop, np.float32)
+        self._silent = round(frames * hop - missing)
+        return frames
+
+    def _silence(self, frames: int, unspoken: Sequence[str] = ()) -> Chunk:
+        audio = np.zeros(frames * self._card.hop_length, np.float32)
         words = [Timed(text, self._time(), self._time()) for text in unspoken]
         return Chunk(self._speech(audio, np.zeros(frames, np.float32), words, []), None)
 
@@ -72,12 +77,12 @@ class Recital:
             take = self._perform(piece, self._directed(sounds, line.passage.styles))
             followed = take.f0 if self._card.follows_pitch else None
             phrase = prosody.phrase_of(symbols, take.durations, followed, self._frame_seconds)
-            audio, f0, edges, self._spare = trimmed(
-                placed(take),
+            audio, f0, edges, self._silent = placed(
+                take,
                 symbols,
                 self._card.sample_rate,
-                start=line.passage.after_break and index == 0,
-                end=line.passage.before_break and index == len(line.pieces) - 1,
+                cut_start=line.passage.after_break and index == 0,
+                cut_end=line.passage.before_break and index == len(line.pieces) - 1,
             )
             own = [(self._time(start), self._time(end)) for start, end in edges]
             times += own
@@ -89,34 +94,36 @@ class Recital:
             yield Chunk(self._speech(audio, f0, finished, phonemes), phrase)
 
     def _directed(self, sounds: Sequence[Sound], styles: Sequence[Style]) -> Rows:
-        direction, manner = self._direction, self._manner
-        own = [styles[min(sound.span[0], len(styles) - 1)] for sound in sounds]
+        own, manner = [styles[min(each.span[0], len(styles) - 1)] for each in sounds], self._manner
         for style in set(own):
             pitch, speed = manner.semitones + style.semitones, manner.speed * style.rate
             check_ranges("With the SSML, ", pitch=pitch, speed=speed)
-        direction = direction._replace(
+        direction = self._direction._replace(
             stretches=_for_each_id([1 / style.rate for style in own]),
             shifts=_for_each_id([style.semitones for style in own]),
         )
-        self._pieces += 1
-        if self._phrases is not None:
-            if self._pieces > len(self._phrases):
-                raise self._wrong_count("more")
-            phrase = self._phrases[self._pieces - 1]
-            prosody.check_phrase(phrase, [sound.symbol for sound in sounds], self._pieces)
-            if (seconds := sum(n.seconds for n in phrase) / manner.speed) > prosody.LONGEST_PHRASE:
-                raise UserError(
-                    f"prosody: phrase {self._pieces} lasts {seconds:.0f} s, and the limit is "
-                    f"{prosody.LONGEST_PHRASE}. Give seconds, and use <break> for long pauses."
-                )
+        if phrase := self._next_phrase([sound.symbol for sound in sounds]):
             direction = prosody.following(phrase, direction, self._frame_seconds * manner.speed)
-        pitched = manner.semitones or direction.shifts.any() or direction.given_f0.any()
+        self._check_pitch(direction)
+        return direction
+
+    def _next_phrase(self, symbols: Sequence[str]) -> Sequence[Note] | None:
+        if self._phrases is None:
+            return None
+        if self._followed == len(self._phrases):
+            raise self._wrong_count("more")
+        phrase = self._phrases[self._followed]
+        self._followed += 1
+        prosody.check_phrase(phrase, symbols, self._followed, self._manner.speed)
+        return phrase
+
+    def _check_pitch(self, direction: Rows) -> None:
+        pitched = self._manner.semitones or direction.shifts.any() or direction.given_f0.any()
         if (pitched or direction.intonation != 1) and not self._card.follows_pitch:
             raise UserError(
                 "pitch: a voice imported from Piper cannot follow a pitch until it is fine-tuned. "
                 "Leave the pitch alone, or train with `-c finetune` and it as finetune.base."
             )
-        return direction
 
     def _wrong_count(self, found: str) -> UserError:
         return UserError(

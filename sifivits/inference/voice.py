@@ -100,7 +100,9 @@ class Voice:
             language: One of `languages`. The default is `language`.
             intonation: How far the pitch moves. 0 is a monotone, and 2 twice as lively.
         """
-        manner = Manner(0, pitch, speed, noise, seed)
+        if not isinstance(text, str | Prosody):
+            raise UserError("`say` takes one text. Join its parts, or give them to `stream`.")
+        manner = Manner(semitones=pitch, speed=speed, noise=noise, seed=seed)
         chunks = list(self._recite(text, manner, speaker, language, intonation))
         prosody = Prosody(
             text=text.text if isinstance(text, Prosody) else text,
@@ -122,7 +124,7 @@ class Voice:
         intonation: float = 1.0,
     ) -> Iterator[Speech]:
         """The speech of `say`, a sentence at a time. The text may still be arriving, in parts."""
-        manner = Manner(0, pitch, speed, noise, seed)
+        manner = Manner(semitones=pitch, speed=speed, noise=noise, seed=seed)
         return (each.speech for each in self._recite(text, manner, speaker, language, intonation))
 
     def read(self, text: str, *, language: str | None = None) -> list[Word]:
@@ -142,13 +144,17 @@ class Voice:
         """The times and pitch of a recording of `text`, for `say` to follow.
 
         Args:
-            recording: A file, or samples and their rate.
+            recording: A file, a `Speech`, or samples and their rate.
             source: The speaker who is most like the one heard. The default is the nearest in pitch.
         """
+        parts = list(passages(text))
+        styles = (style for each in parts if isinstance(each, Passage) for style in each.styles)
+        if any(style.semitones or style.rate != 1 for style in styles):
+            raise UserError("<prosody> does nothing when a recording is followed. Leave it out.")
         heard = self._hear(recording, source)
         from sifivits.inference.following import phrases_heard
 
-        pieces = pieces_of(self._reader.lines(passages(text), language))
+        pieces = pieces_of(self._reader.lines(parts, language))
         return Prosody(text=text, language=language, phrases=phrases_heard(heard, pieces))
 
     def convert(
@@ -163,7 +169,7 @@ class Voice:
         """A recording in another speaker's voice.
 
         Args:
-            recording: A file, or samples and their rate.
+            recording: A file, a `Speech`, or samples and their rate.
             source: Who is heard. The default is the speaker who is nearest in pitch.
             target: A speaker or a blend, as for `say`. The default is the source.
             pitch: A shift in semitones. Without it or `f0_factor`, the recording's median F0 moves
@@ -200,9 +206,9 @@ class Voice:
         language: str | None,
         intonation: float,
     ) -> Iterator[Chunk]:
-        _, pitch, speed, noise, seed = manner
-        check_ranges(pitch=pitch, speed=speed, noise=noise, seed=seed, intonation=intonation)
-        manner = manner._replace(seed=None if seed is None else int(seed))
+        check_ranges(pitch=manner.semitones, speed=manner.speed, intonation=intonation)
+        check_ranges(noise=manner.noise, seed=manner.seed)
+        manner = manner._replace(seed=None if manner.seed is None else int(manner.seed))
         direction, phrases = AS_PREDICTED._replace(intonation=row(intonation)), None
         if (shares := self._shares(speaker)) is not None:
             manner = manner._replace(speaker=int(shares.argmax()))

@@ -1,5 +1,6 @@
 """Text, plain or SSML and whole or as it arrives, in the sentences that are read one at a time."""
 
+import html
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,8 @@ from sifivits.text.sounds import tidy
 from sifivits.text.ssml import OPENING, Break, Marked, Run, Style, parse_ssml
 
 _UNCLOSED = re.compile(r"\[\[[^\[\]]{0,1000}\]?\Z")
-_CLOSING_MARKS = re.compile(r"\s*[.,;:!?…。、！？]+(?!\d)")
+_CLOSING_MARKS = re.compile(r"""(\s*[.,;:!?…”»)]|["'’])++(?!\w)|\s*[。、！？」]+""")
+_NOT_MARKUP = re.compile(r"&(?!#?\w+;)|<(?![!/a-z])")  # in the plain text before the first tag
 
 
 class Passage(NamedTuple):
@@ -31,8 +33,10 @@ def passages(text: str | Iterable[str]) -> Iterator[Passage | Break]:
     blocks, waiting, line = iter([text] if isinstance(text, str) else text), "", 1
     for block in blocks:
         waiting += block
-        if OPENING.search(waiting):
-            yield from _marked_passages(parse_ssml(waiting + "".join(blocks), line))
+        if tag := OPENING.search(waiting):
+            before = _NOT_MARKUP.sub(lambda mark: html.escape(mark[0]), waiting[: tag.start()])
+            marked = parse_ssml(before + waiting[tag.start() :] + "".join(blocks), line)
+            yield from _marked_passages(marked)
             return
         complete = _complete_sentences(waiting)
         done = sum(map(len, complete))
@@ -52,9 +56,10 @@ def _marked_passages(marked: Marked) -> Iterator[Passage | Break]:
     between, breaks = _parted(marked.parts)
     for index, runs in enumerate(between):
         found = list(_styled_passages(runs, marked.language))
-        if found:
-            found[0] = found[0]._replace(after_break=index > 0)
-            found[-1] = found[-1]._replace(before_break=index < len(breaks))
+        if worded := [place for place, each in enumerate(found) if re.search(r"\w", each.text)]:
+            first, last = worded[0], worded[-1]
+            found[first] = found[first]._replace(after_break=index > 0)
+            found[last] = found[last]._replace(before_break=index < len(breaks))
         yield from found
         yield from breaks[index : index + 1]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -37,6 +38,8 @@ class Reader:
 
     def read(self, text: str, language: str | None = None) -> Sentence:
         text, language = tidy(text), language or self.data.language
+        if odd := re.search("[\0\ud800-\udfff]", text):  # bytes of another encoding become these
+            raise UnreadableError(f"it has {odd[0]!r}, which is no character; write it as UTF-8")
         frontend = self.frontend(language)
         spellings = {
             span: frontend.spell(phonemes) for span, phonemes in self._given(text, language)

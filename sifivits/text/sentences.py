@@ -9,7 +9,7 @@ MAX_SYMBOLS = 250
 
 INLINE = re.compile(r"\[\[(\s*[^\s\[\]][^\[\]]*)\]\]")
 
-_SENTENCE_END = re.compile(r"""[.!?…]+["'”’)\]]*\s+|[。！？]+[」』）]*|\n\s*\n""")
+_SENTENCE_END = re.compile(r"""(?<![.!?…])[.!?…]++["'”’»)\]]*\s+|[。！？]+[」』）]*|\n\s*\n""")
 _ABBREVIATION = re.compile(r"\b(Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|vs|e\.g|i\.e|[A-HJ-Z])\.\s+$")
 # Finding each sound's word costs the square of the length, and the front ends have their limits.
 _PART = re.compile(r".{1,2000}\Z|.{1000,1999}[\s、，]|.{2000}", re.DOTALL)

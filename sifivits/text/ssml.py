@@ -7,7 +7,10 @@ from xml.parsers import expat
 
 from sifivits.utils.errors import UserError, some_of
 
-OPENING = re.compile(r"<(\?xml|speak|break|prosody|phoneme)[\s/>]")
+# Prose may mention a bare <break>.
+OPENING = re.compile(
+    r"<(\?xml\s|speak[\s>]|break\s*/>|(break|prosody|phoneme)\s+\w+\s*=)", re.IGNORECASE
+)
 LONGEST_BREAK = 60  # seconds
 
 ATTRIBUTES = {
@@ -60,7 +63,7 @@ def parse_ssml(text: str, first_line: int = 1) -> Marked:
     except (expat.ExpatError, ValueError) as error:
         cause = str(error)
         if isinstance(error, expat.ExpatError):
-            mend = "Close every tag, quote its values, and write & as &amp; and < as &lt;"
+            mend = "Close every tag, put all in <speak>, and write & as &amp; and < as &lt;"
             cause = f"{expat.ErrorString(error.code)}. {mend}"
         line = first_line + parser.CurrentLineNumber - 1
         raise UserError(f"SSML, line {line}: {cause}.") from error
@@ -73,20 +76,23 @@ class _Builder:
         self.language: str | None = None
         self._styles = [Style()]
         self._phonemes: str | None = None  # of the open `phoneme`, whose text is gathered
-        self._written = ""
+        self._written, self._spoken = "", False
 
     def open(self, tag: str, given: dict[str, str]) -> None:
-        if tag != _ROOT:
+        if len(self._styles) > 1:  # the first is our own root
             _check_names(tag, given)
         if self._phonemes is not None:
             raise ValueError(f"<{tag}> is inside <phoneme>, which holds only text. Move it out")
         style = self._styles[-1]
         if tag == "speak":
-            self.language = given.get("xml:lang", self.language)
+            if self._spoken:
+                raise ValueError("there is a second <speak>. Put all the text in one")
+            self.language, self._spoken = given.get("xml:lang"), True
         elif tag in ("p", "s"):
             self.add("\n\n")
-        elif tag == "break" and (seconds := _seconds(given)):
-            self.parts.append(Break(seconds))
+        elif tag == "break":
+            joined = given == {"strength": "none"}
+            self.parts.append(Run(" ", style) if joined else Break(_seconds(given)))
         elif tag == "prosody":
             semitones, rate = _semitones(given.get("pitch")), _rate(given.get("rate"))
             style = Style(style.semitones + semitones, style.rate * rate)
@@ -125,9 +131,9 @@ def _amount(written: str) -> tuple[float, str]:
 
 
 def _seconds(given: dict[str, str]) -> float:
+    if (strength := given.get("strength", "medium")) not in STRENGTHS:
+        raise ValueError(f'strength="{strength}" is unknown. Use {some_of(STRENGTHS)}')
     if "time" not in given:
-        if (strength := given.get("strength", "medium")) not in STRENGTHS:
-            raise ValueError(f'strength="{strength}" is unknown. Use {some_of(STRENGTHS)}')
         return STRENGTHS[strength]
     size, unit = _amount(given["time"])
     seconds = size * {"s": 1, "ms": 1e-3}.get(unit, math.nan)

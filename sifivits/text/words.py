@@ -8,10 +8,12 @@ from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from sifivits.text.sentences import INLINE
-from sifivits.text.sounds import Sentence, Sound, is_pause
+from sifivits.text.sounds import UNSPACED, Sentence, Sound, is_pause
 from sifivits.text.ssml import Style
 
 STRESS, MODIFIERS = {*"ˈˌ"}, {*"ːˑʰʲʷˠˤ˞"}
+OPENING_MARKS = "「『（(“‘«"
+_BETWEEN_WORDS = re.compile(rf"[{UNSPACED}、。！？「」\[\]]")
 _TOKEN = re.compile(rf"(?:{INLINE.pattern}|\S)+")
 
 
@@ -79,14 +81,17 @@ def written_words(sentence: Sentence, styles: Sequence[Style]) -> list[Group]:
 
 
 def _tokens(sentence: Sentence, styles: Sequence[Style]) -> Iterator[tuple[float, str]]:
-    """Where each starts, and how it was written. They are parted as in `words_of`."""
+    """Where each starts, and how it was written."""
     text = sentence.text
-    toned = sorted({sound.span[0] for sound in sentence.sounds if sound.tone})
+    morphemes = sorted({sound.span[0] for sound in sentence.sounds if sound.tone})
     for token in _TOKEN.finditer(text):
-        inner = [each for each in toned if token.start() < each < token.end()]
-        # An opening bracket has no tone, and goes with what follows.
-        cuts = [each for each in inner if any(map(str.isalnum, text[token.start() : each]))]
-        for start, end in itertools.pairwise([token.start(), *cuts, token.end()]):
+        cuts = [token.start()]
+        for start in (each for each in morphemes if token.start() < each < token.end()):
+            before = text[cuts[-1] : start].rstrip(OPENING_MARKS)
+            # Not inside a number or a Latin word, which OpenJTalk reads in parts.
+            if re.search(r"\w", before) and _BETWEEN_WORDS.search(text[start - 1 : start + 1]):
+                cuts.append(cuts[-1] + len(before))
+        for start, end in itertools.pairwise([*cuts, token.end()]):
             shown = _as_written(text[start:end], styles[start:end])
             for word in _TOKEN.finditer(shown):
                 yield start + (end - start) * word.start() / len(shown), word[0]

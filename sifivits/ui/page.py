@@ -52,12 +52,12 @@ def serve(places: Sequence[Path], *, port: int | None, device: str) -> None:
 
 
 def build_page(shelf: Shelf) -> gr.Blocks:
-    names = shelf.names()
-    speakers = shelf.voice(names[0]).speakers
+    names, first = shelf.names(), shelf.first_usable()
+    speakers = shelf.voice(first).speakers
     cache = (KEPT_SECONDS, KEPT_SECONDS)
     with gr.Blocks(title="sifivits", analytics_enabled=False, delete_cache=cache) as page:
         with gr.Row(equal_height=True):
-            checkpoint = gr.Dropdown(names, label="Checkpoint", scale=4)
+            checkpoint = gr.Dropdown(names, value=first, label="Checkpoint", scale=4)
             speaker = gr.Dropdown(speakers, label="Speaker", scale=2)
             refresh = gr.Button("Refresh", scale=0)
         with gr.Tab("Speak"):

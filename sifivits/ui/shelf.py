@@ -1,12 +1,15 @@
 """The voices that the page offers."""
 
 import functools
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sifivits.checkpoint_files import FILE_NAME, checkpoint_path, saved_steps
 from sifivits.inference.voice import Voice
 from sifivits.utils.errors import UserError, some_of
+
+log = logging.getLogger(__name__)
 
 LOADED_VOICES = 3  # two to compare, and one to come back to
 
@@ -28,6 +31,17 @@ class Shelf:
             places = some_of(map(str, self._places))
             raise UserError(f"There is no voice in {places}. Train one, or name its folder.")
         return list(dict.fromkeys(names))
+
+    def first_usable(self) -> str:
+        *others, last = self.names()
+        for name in others:
+            try:
+                self.voice(name)
+            except UserError as error:
+                log.warning("%s", error)
+            else:
+                return name
+        return last
 
     def voice(self, name: str) -> Voice:
         if name not in self.names():

@@ -29,13 +29,19 @@ def decode_text(content: bytes, place: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def decode_lines(stream: BinaryIO, place: str) -> Iterator[str]:
-    """UTF-8 a line at a time, as it arrives. Any other encoding needs all the rest."""
-    for done, line in enumerate(stream):
-        if b"\0" in line or line.decode(errors="replace").encode() != line:
-            yield decode_text(b"\n" * done + line + stream.read(), place)[done:]
-        else:
-            yield decode_text(line, place)
+def decode_stream(stream: BinaryIO, place: str) -> Iterator[str]:
+    """UTF-8 as it arrives. Any other encoding needs all the rest."""
+    read, waiting, lines = getattr(stream, "read1", stream.read), b"", 0
+    while block := read(SAMPLE_BYTES):
+        waiting += block
+        # A character or a line ending may be cut in two.
+        text, used = codecs.utf_8_decode(waiting.removesuffix(b"\r"), "replace", False)
+        if b"\0" in waiting or text.encode() != waiting[:used]:
+            break
+        yield decode_text(waiting[:used], place)
+        waiting, lines = waiting[used:], lines + text.count("\n")
+    rest = waiting + (stream.read() if block else b"")
+    yield decode_text(b"\n" * lines + rest, place)[lines:]  # so that an error names its line
 
 
 def _unicode_encoding(content: bytes) -> str:
