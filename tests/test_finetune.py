@@ -175,7 +175,7 @@ def test_the_first_phase_learns_the_latent_and_counts_towards_the_time_limit(
     assert "Learning one" not in caplog.text
     assert run_recipe(project, piper_model, "train.max_minutes=1e-6") == 0
     assert "Stopped while learning the posterior" in caplog.text
-    assert "G left fresh: posterior_encoder." in caplog.text
+    assert "G left fresh: posterior_encoder, latent_to_mel." in caplog.text
 
     losses = []
     for steps in (2, 40):

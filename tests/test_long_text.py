@@ -137,6 +137,7 @@ def test_a_file_is_spoken(lively, voice, tmp_path):
     ("rows", "expected"),
     [
         ("ma, so\n\nti, lu", {"0001": ("ma, so", "high"), "0003": ("ti, lu", "high")}),
+        ("a;ma so\nb;ti", {"a": ("ma so", "high"), "b": ("ti", "high")}),
         ("a|ma so\nb.1|ti", {"a": ("ma so", "high"), "b.1": ("ti", "high")}),
         ("../x/a.flac|low|ma so\nb|high|ti lu", {"a": ("ma so", "low"), "b": ("ti lu", "high")}),
     ],

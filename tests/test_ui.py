@@ -87,7 +87,7 @@ def test_the_page_speaks_converts_and_compares(page, address, runs, filelist):
 
     def assert_plays(name, *expected):
         expect(visible(page.locator("img[src*='file=']"))).to_have_count(len(expected))
-        links = visible(page.locator("a[download][href*='file=']:not([href*='000.wav'])"))
+        links = visible(page.locator("a[download][href*='file=']"))
         expect(links).to_have_count(len(expected))
         for link, speech in zip(links.all(), expected, strict=True):
             played, _ = soundfile.read(

@@ -15,6 +15,8 @@ from sifivits.utils.files import read_text
 log = logging.getLogger(__name__)
 
 TABLES = (".csv", ".tsv", ".jsonl", ".list")
+# In prose, a space follows the comma, or it is inside a number.
+_TIGHT_NAME = re.compile(r"(?!\d+,\d{3})[\w./-]+[,;]\S", re.ASCII)
 
 
 class Prompt(NamedTuple):
@@ -32,10 +34,10 @@ def read_prompts(
     lines = {n: line for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
     if not lines:
         raise UserError(f"{path} is empty. Write one text, or `name|text`, on each line.")
-    # Not by commas or colons, as a corpus may be: prose has those.
     rows = {n: re.split(r"[|\t]", line.strip()) for n, line in lines.items()}
     parted = {number: cells for number, cells in rows.items() if len(cells) > 1}
-    if path.suffix.lower() not in TABLES and 2 * len(parted) < len(lines):
+    tight = [number for number, line in lines.items() if _TIGHT_NAME.match(line)]
+    if path.suffix.lower() not in TABLES and 2 * len({*parted, *tight}) < len(lines):
         log.info("%s is read as one text to a line.", path)
         if parted:
             log.warning("%s: all of line %s is spoken.", path, some_of(map(str, parted)))

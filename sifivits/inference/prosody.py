@@ -98,7 +98,7 @@ def phrase_of(
             symbol=symbol,
             seconds=round(frames * frame_seconds, 6),
             glide=round(blank / max(frames, 1), 4),
-            f0=None if f0 is None else f0[end - frames : end].astype(float).round(2).tolist(),
+            f0=None if f0 is None else f0[end - frames : end].astype(float).round(3).tolist(),
         )
         for symbol, frames, blank, end in zip(
             [START, *symbols, END], (own + blanks).tolist(), blanks.tolist(), ends, strict=True

@@ -148,7 +148,8 @@ def _load_what_fits(
     ]
     fresh = dict.fromkeys(_layer(key) for key in own if key not in fitting)
     log.info("%s loaded from %s: %s.", name, path, ", ".join(parts))
-    log.info("%s left fresh: %s.", name, some_of(fresh) or "nothing")
+    named = dict.fromkeys(layer if _part(layer) in loaded else _part(layer) for layer in fresh)
+    log.info("%s left fresh: %s.", name, some_of(named) or "nothing")
     if unused := dict.fromkeys(_layer(key) for key in weights if key not in own):
         log.info("%s has no place for: %s.", name, some_of(unused))
     return list(fresh)

@@ -100,7 +100,9 @@ def _convert_tab(
 ) -> gr.Dropdown:
     with gr.Row():
         with gr.Column(scale=1):
-            recording = gr.Audio(type="filepath", label="Recording", elem_id="recording")
+            recording = gr.Audio(
+                type="filepath", label="Recording", buttons=[], elem_id="recording"
+            )
             source = gr.Dropdown([NEAREST, *speakers], label="Who is heard")
             moved = gr.Checkbox(True, label="Move it to the speaker's pitch")
             pitch = gr.Slider(-24, 24, 0, step=0.5, label="Shift, in semitones", visible=False)
