@@ -39,7 +39,10 @@ def test_every_gpu_trains_and_the_voice_speaks_on_one(project):
     )
     assert result.returncode == 0, result.stderr
     assert metrics_of(project.root / "run")[-1]["val/mel"] > 0
-    assert Voice.load(project.root / "run", device="cuda").say("ma").seconds > 0
+    voice = Voice.load(project.root / "run", device="cuda")
+    speech = voice.say('ma <prosody pitch="high">so</prosody>', speaker="high,low", speed=0.3)
+    assert voice.convert(speech, target="low").seconds == speech.seconds
+    assert voice.say(voice.prosody_of(speech, "ma so")).seconds == speech.seconds
 
 
 def test_triton_finds_the_path_of_long_clips_without_falling_back():
