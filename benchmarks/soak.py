@@ -1,7 +1,6 @@
 """One run killed at random, against an unbroken one: `python benchmarks/soak.py OUT [--kills 50]`.
 
-Every step is saved, and half of the kills wait for a save to begin. It also reports the memory of
-the unbroken run. It needs Linux.
+Every step is saved, and half of the kills wait for a save to begin.
 """
 
 import argparse
@@ -52,19 +51,6 @@ def kill_at_random(command: list[str], run: Path, draw: random.Random) -> bool:
     return any(run.glob("*.partial"))
 
 
-def watch_memory(command: list[str]) -> list[float]:
-    """Resident megabytes, each second."""
-    sizes = []
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            pages = int(Path(f"/proc/{process.pid}/statm").read_bytes().split()[1])
-            sizes.append(pages * 4096 / 1e6)
-            time.sleep(1)
-    if process.returncode:
-        raise SystemExit(f"This failed: {' '.join(command)}")
-    return sizes
-
-
 def check_same(killed: Path, unbroken: Path, steps: int) -> None:
     for name in NETWORKS:
         one, other = (read_checkpoint(checkpoint_path(x, name, steps)) for x in (killed, unbroken))
@@ -105,14 +91,10 @@ def main() -> None:
         kill_at_random(command(killed, "null"), killed, draw) for _ in range(arguments.kills)
     )
     steps = max(saved_steps(killed), default=0) + 3
-    subprocess.run(command(killed, steps), check=True, stderr=subprocess.DEVNULL)
-    sizes = watch_memory(command(unbroken, steps))
+    for run in (killed, unbroken):
+        subprocess.run(command(run, steps), check=True, stderr=subprocess.DEVNULL)
     check_same(killed, unbroken, steps)
     print(f"{arguments.kills} kills, {in_a_save} of them in a save: identical at step {steps}.")
-    fifths = (sizes[len(sizes) * part // 5 : len(sizes) * (part + 1) // 5] for part in range(5))
-    print(
-        "Peak MB in each fifth of the unbroken run:", *(f"{max(x, default=0):.0f}" for x in fifths)
-    )
 
 
 if __name__ == "__main__":
