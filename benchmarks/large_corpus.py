@@ -51,7 +51,7 @@ def main() -> None:
     manifest = Manifest(made_up_clips(count))
     print(f"Manifest of {count:,} clips: {time.perf_counter() - started:.1f} s")
     started = time.perf_counter()
-    batches = BucketSampler(manifest.frames.numpy(), TrainConfig()).epoch(0)
+    batches = BucketSampler(manifest.frame_counts(), TrainConfig()).epoch(0)
     print(f"An epoch of {len(batches):,} batches: {time.perf_counter() - started:.1f} s")
     small, large = (worker_megabytes(each) for each in (Manifest(made_up_clips(100)), manifest))
     print(f"A worker's own memory: {large:.0f} MB, and {small:.0f} MB with 100 clips")

@@ -103,7 +103,7 @@ def test_the_largest_batch_is_tried_with_every_network_and_changes_nothing(proje
     hook = state.synthesizer.network.register_forward_pre_hook(lambda _, x: seen.append(x[0]))
     trainer.try_the_largest_batches()
     hook.remove()
-    assert seen[0].frame_lengths.max() == plan.train.clips.frames.max()
+    assert seen[0].frame_lengths.max() == plan.train.clips.frame_counts().max()
     assert all(learner.optimizer.state for learner in state.learners.values())
     trainer.run()
     assert_same_set(plan.folder, project.train(*settings), 2)

@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import numpy as np
@@ -87,7 +88,7 @@ def step_on_a_rank(rank, plan, batch, meeting):
 def test_two_ranks_equal_one_with_both_batches_and_skip_together(project, tmp_path, monkeypatch):
     monkeypatch.setattr(step, "Noise", lambda: Noise(0))
     plan = project.plan(*STILL, "train.accumulation=2")
-    clips = np.argsort(plan.train.clips.frames.numpy())[[0, 1, 9, 10]].tolist()  # short, then long
+    clips = np.argsort(plan.train.clips.frame_counts())[[0, 1, 9, 10]].tolist()  # short, then long
     state, batch = project.state_and_batch(*STILL, clips=clips)
     torch.multiprocessing.spawn(step_on_a_rank, (plan, batch, (tmp_path / "meet").as_uri()), 2)
     expected = gradients_of(state, batch)["gradients"]
@@ -199,6 +200,15 @@ def test_the_manifest_gives_back_its_clips(project):
     clips = prepare(project.config()).clips
     assert list(Manifest(clips)) == clips
     assert Manifest(clips)[-2:] == clips[-2:]
+
+
+def test_frame_counts_outlive_the_move_to_shared_memory(project):
+    clips = prepare(project.config()).clips
+    manifest = Manifest(clips)
+    counts = manifest.frame_counts()
+    assert counts.flags.owndata  # what a dangling view reads is a matter of luck
+    assert list(ForkingPickler.loads(ForkingPickler.dumps(manifest))) == clips
+    assert counts.tolist() == [clip.frames for clip in clips]
 
 
 def test_hard_kills_end_as_an_unbroken_run(project, tmp_path):

@@ -193,7 +193,8 @@ def test_a_model_that_reads_no_text_is_refused(tmp_path):
 
 
 def encoded(synthesizer, piece):
-    return synthesizer.eval().encode(Script.of([piece]), torch.tensor([0]))[1].hidden
+    speaker = synthesizer.speakers.weight[:1, :, None]
+    return synthesizer.eval().encode(Script.of([piece]), speaker).hidden
 
 
 def test_a_base_gains_the_inputs_unchanged_and_loses_a_language_unchanged(bilingual, encoder):

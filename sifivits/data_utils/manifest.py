@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from sifivits.data_utils.corpus import Clip
 from sifivits.data_utils.lists.rows import Row
@@ -41,10 +42,14 @@ class Manifest(Sequence[Clip]):
         self._sounds: list[Sound] = list(sounds)
         self._packed = torch.from_numpy(np.frombuffer(packed, np.uint8))
         self._ends = torch.from_numpy(np.array(ends))
-        self.frames = torch.from_numpy(np.array(frames))  # [clips]
+        self._frames = torch.from_numpy(np.array(frames))
+
+    def frame_counts(self) -> NDArray[np.int64]:
+        """[clips]. A copy: starting a worker moves the tensor, and would leave a view dangling."""
+        return self._frames.numpy().copy()
 
     def __len__(self) -> int:
-        return len(self.frames)
+        return len(self._frames)
 
     @overload
     def __getitem__(self, index: int) -> Clip: ...
@@ -65,7 +70,7 @@ class Manifest(Sequence[Clip]):
             Sentence(text, language, sounds),
             Path(entry),
             content,
-            int(self.frames[found]),
+            int(self._frames[found]),
             Facts(*array("d", facts)),
             pitch,
         )

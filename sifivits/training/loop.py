@@ -101,7 +101,7 @@ class Loop:
         self.plan, self.state = plan, state
         self.config, self.world, start = plan.config, state.world, state.position
         train = self.config.train
-        frames = plan.train.clips.frames.numpy()
+        frames = plan.train.clips.frame_counts()
         self.sampler = BucketSampler(frames, train, rank=self.world.rank, ranks=self.world.size)
         batches = self.sampler.epoch(start.epoch)
         epoch_steps, full = len(batches), fmean(map(self.sampler.is_full, batches))
