@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -95,7 +94,7 @@ def track_by_yin(wave: Signal, audio: AudioConfig, low: float, high: float) -> S
 def _yin_differences(frames: Signal, lags: int) -> Signal:
     """[frames, lags]: how unlike each frame is to itself that much later, over the running mean."""
     size = frames.shape[1]
-    products = scipy.signal.fftconvolve(frames, frames[:, ::-1], axes=1)[:, size - 1 :][:, :lags]
+    products = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * size)) ** 2)[:, :lags]
     energy = np.pad((frames**2).cumsum(1), ((0, 0), (1, 0)))
     overlap = size - np.arange(lags)
     squares = energy[:, overlap] + energy[:, -1:] - energy[:, :lags] - 2 * products
