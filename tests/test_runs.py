@@ -3,6 +3,7 @@
 import errno
 import itertools
 import shutil
+import weakref
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -17,6 +18,7 @@ from torch.utils.tensorboard import SummaryWriter
 from sifivits import UserError
 from sifivits.data_utils import loader
 from sifivits.training import checkpoints, loop
+from sifivits.training.plots import PLOTS
 from sifivits.training.validation import validate
 from sifivits.training.world import World
 
@@ -288,3 +290,15 @@ def test_tensorboard_shows_everything(trained):
     assert set(tags["audio"]) == {
         f"audio_0/{n}" for n in ("recording", "reconstruction", "from_text")
     }
+
+
+def test_plots_do_not_pile_up_in_memory(project, monkeypatch):
+    figures, plot = [], PLOTS["mel"]
+
+    def watched(*arguments):
+        figures.append(weakref.ref(figure := plot(*arguments)))
+        return figure
+
+    monkeypatch.setitem(PLOTS, "mel", watched)
+    project.train("train.eval_samples=1")
+    assert [figure() for figure in figures] == [None]

@@ -1,5 +1,6 @@
 """The records of a run: `metrics.jsonl`, TensorBoard and `eval/`. Only the main rank writes."""
 
+import gc
 import json
 import logging
 import math
@@ -66,6 +67,8 @@ class Records:
             for name, wave in tests.items():
                 self._add_audio(step, f"test_sentences/{name}", wave, folder / f"{name}.wav")
             self.board.flush()
+        if samples:
+            gc.collect()  # figures are cycles, and would pile up for many validations
         if self._tracker is not None:
             self._tracker.add_files(step, {f"eval/{p.stem}": p for p in folder.glob("[!.]*")})
 
