@@ -1,4 +1,4 @@
-# A 16 kHz voice from scratch in about half an hour on a CPU. docs/measurements.md has the evidence.
+# A 16 kHz voice from scratch within an hour on a CPU. docs/measurements.md has the evidence.
 audio:
   sample_rate: 16000
 model:
