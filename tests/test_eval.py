@@ -37,6 +37,13 @@ def test_table_json_and_page(run_eval, filelist, tmp_path, capsys):
     assert recordings["shifts"]["+0"]["pitch_error"] < 5
     assert result["voice"]["mcd"] > 5  # it has trained for two steps
     assert list(result["voice"]["shifts"]) == ["-12", "-6", "+0", "+6", "+12"]
+    assert 1 < result["voice"]["mos"] == result["voice"]["shifts"]["+0"]["mos"] < 5
+    assert (
+        result["voice"]["reconstruction_mos"]
+        != recordings["reconstruction_mos"]
+        == recordings["mos"]
+    )
+    assert recordings["speaker_similarity"] is None  # each speaker has no other clip
     assert list(result["speakers"]) == ["high", "low"]
     table = capsys.readouterr().out
     assert re.search(
@@ -61,7 +68,7 @@ def test_a_voice_that_buzzes_when_shifted_is_flagged(run_eval, monkeypatch):
         return Spoken(0.1 * torch.randn(256).repeat(100) if semitones == 6 else tone, f0)
 
     class Hears:
-        name, counts_words = "mock", True
+        name, counts_words, language = "mock", True, "en"
 
         def __call__(self, wave, rate):
             return "MA SO" if len(wave) == 25600 else "ma to"
@@ -92,4 +99,11 @@ def test_mistakes(run_eval, capsys, line, flags, message):
 def test_missing_extra_gives_the_command(run_eval, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "speechmos", None)
     assert run_eval(["000|low|ma"]) == 2
-    assert "pip install jiwer" in capsys.readouterr().err
+    assert "pip install distillmos" in capsys.readouterr().err
+
+
+def test_similarity_is_to_the_speakers_other_recordings(run_eval):
+    result = run_eval(["000|high|ma", "002|high|ti"])
+    first, second = (each["recordings"]["speaker_similarity"] for each in result["sentences"])
+    assert first == pytest.approx(second, abs=1e-5)
+    assert result["voice"]["speaker_similarity"] < first < 0.999

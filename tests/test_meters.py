@@ -10,14 +10,17 @@ from sifivits import UserError
 from sifivits.config.schema import AudioConfig
 from sifivits.data_utils import synthetic
 from sifivits.meters import fidelity
-from sifivits.meters.naturalness import Naturalness
+from sifivits.meters.dnsmos import Dnsmos
+from sifivits.meters.mos import DistillMos
 from sifivits.meters.pitch import (
     check_pitch,
+    check_shifts,
     pitch_figures,
     pitch_spread,
     track_by_praat,
     track_by_yin,
 )
+from sifivits.meters.speaker import SpeakerEncoder, similarity
 from sifivits.meters.words import Recogniser, error_rates
 
 AUDIO = AudioConfig(sample_rate=16000)
@@ -105,10 +108,10 @@ def test_pesq_survives_a_long_clip_of_many_bursts():
     assert fidelity.pesq(real=bursts, fake=bursts, sample_rate=16000) > 4.6
 
 
-def test_naturalness_equals_microsofts_own_code_and_falls_with_noise():
+def test_dnsmos_equals_microsofts_own_code_and_falls_with_noise():
     from speechmos import dnsmos
 
-    meter, wave = Naturalness(), syllables()
+    meter, wave = Dnsmos(), syllables()
     expected = dnsmos.run(wave, 16000)["p808_mos"]
     assert meter(wave, 16000) == pytest.approx(expected, abs=1e-4)
     assert meter(wave + hiss(len(wave)), 16000) < expected - 0.2
@@ -140,3 +143,92 @@ def test_recognisers_hear_a_recording_and_not_its_reverse(model):
         assert not Recogniser("cmn", model).counts_words
         with pytest.raises(UserError, match="does not know the language 'xx'"):
             Recogniser("xx", model)
+
+
+@pytest.mark.parametrize(
+    ("text", "heard", "language"),
+    [
+        ("It cost 21 dollars in 1984", "IT COST TWENTY ONE DOLLARS IN NINETEEN EIGHTY FOUR", "en"),
+        ("In 1984.", "in nineteen hundred and eighty four", "en"),
+        (
+            "Mr. Lee paid $1,200 on the 3rd.",
+            "mister lee paid one thousand two hundred dollars on the third",
+            "en",
+        ),
+        ("Up 2.5%, call 911", "up two point five percent call nine one one", "en"),
+        ("It was twenty-one.", "It was 21.", "en"),
+        ("Pass the [[wˈʊstɚ]] sauce", "pass the worcester sauce", "en"),
+        ("Er zijn eenentwintig boeken.", "Er zijn 21 boeken", "nl"),
+        ("Room 12", "Room 12", "xx"),
+    ],
+)
+def test_perfect_speech_has_no_errors_however_it_is_spelt(text, heard, language):
+    assert error_rates(texts=[text], heard=[heard], language=language)["character_error"] == 0
+
+
+def test_a_wrong_number_or_a_word_beside_phonemes_is_still_an_error():
+    assert error_rates(texts=["21 cats"], heard=["twenty two cats"])["word_error"] == pytest.approx(
+        1 / 3
+    )
+    assert error_rates(texts=["a [[kˈæt]] sat"], heard=["a cat sit"])[
+        "word_error"
+    ] == pytest.approx(1 / 3)
+
+
+def test_a_sound_that_was_meant_unvoiced_and_ignores_a_shift_is_counted():
+    meant = np.where(np.arange(len(GLIDE)) < 60, GLIDE, 0)
+    stuck = np.where(meant > 0, 1.5 * GLIDE, GLIDE)
+    takes = {0: (harmonics(GLIDE), meant), 7: (harmonics(stuck), 1.5 * meant)}
+    figures = pitch_figures([check_shifts(takes, AUDIO, track_by_yin)[7]])
+    assert figures["in_tune"] == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_high_band_is_measured_above_8_khz_alone():
+    real = hiss(44100)
+    spectrum, hz = np.fft.rfft(real), np.fft.rfftfreq(len(real), 1 / 44100)
+    dull, thin = (
+        np.fft.irfft(spectrum * np.where(band, 0.1, 1)) for band in (hz > 7500, hz < 7000)
+    )
+    distances = [
+        fidelity.high_band_distance(real=real, fake=x, sample_rate=44100) for x in (dull, thin)
+    ]
+    assert distances == pytest.approx([20, 0], abs=0.1)
+    levels = [fidelity.high_band_level(x, 44100) for x in (real, 0.1 * real, dull)]
+    assert levels[0] == pytest.approx(levels[1], abs=0.01)
+    assert levels[2] < levels[0] - 10
+    assert fidelity.high_band_distance(real=real, fake=dull, sample_rate=16000) is None
+
+
+def test_mos_and_speaker_similarity_on_real_speech(capsys):
+    def clip(speaker, number):
+        [path] = shared_path(f"data/arctic_{speaker}/wavs").glob(f"arctic_a000{number}.*")
+        return soundfile.read(path)[0]
+
+    meter, encoder, wave = DistillMos(), SpeakerEncoder(), clip("slt", 1)
+    assert not capsys.readouterr().out
+    assert meter(wave, 16000) > 3.5 > meter(wave + hiss(len(wave), 0.02), 16000)
+    references = [encoder(clip("slt", number), 16000) for number in (2, 3)]
+    same, other = (similarity(encoder(x, 16000), references) for x in (wave, clip("bdl", 1)))
+    assert same > 0.8 > other
+
+
+def test_a_speaker_model_by_its_folder(tmp_path):
+    import transformers
+
+    sizes = {
+        "hidden_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 1,
+        "conv_dim": [8] * 7,
+    }
+    config = transformers.WavLMConfig(
+        **sizes, intermediate_size=8, tdnn_dim=[8] * 5, xvector_output_dim=6
+    )
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(tmp_path)
+    transformers.WavLMModel(config).save_pretrained(tmp_path)
+    with pytest.raises(UserError, match="no trained x-vector layers"):
+        SpeakerEncoder(str(tmp_path))
+    transformers.WavLMForXVector(config).save_pretrained(tmp_path)
+    encoder = SpeakerEncoder(str(tmp_path))
+    assert np.linalg.norm(encoder(hiss(500), 16000)) == pytest.approx(1)
+    assert encoder(np.zeros(16000), 16000) is None

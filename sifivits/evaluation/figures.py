@@ -6,18 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from sifivits.evaluation.measuring import Measured
+from sifivits.evaluation.measuring import Measured, Scores
 from sifivits.meters.pitch import pitch_figures, pitch_spread
-from sifivits.meters.words import error_rates
+from sifivits.meters.words import Recogniser, error_rates
 
 Figures = dict[str, Any]
 
 SIDES = ("voice", "recordings")
 BUZZ_LIMIT = 0.05  # of voiced frames
 LABELS = {
+    "mos": ("MOS, predicted by Distill-MOS", ".2f"),
+    "speaker_similarity": ("Speaker similarity", ".3f"),
     "character_error": ("Character error", ".1%"),
     "word_error": ("Word error", ".1%"),
     "dnsmos_p808": ("DNSMOS P.808, predicted", ".2f"),
+    "high_band_level": ("Level above 8 kHz, dB", ".1f"),
+    "reconstruction_mos": ("MOS of reconstruction", ".2f"),
+    "reconstruction_speaker_similarity": ("Speaker similarity of reconstruction", ".3f"),
+    "high_band_distance": ("Spectral distance of reconstruction above 8 kHz, dB", ".2f"),
     "mcd": ("Mel-cepstral distortion of reconstruction, dB", ".2f"),
     "pesq": ("PESQ of reconstruction", ".2f"),
     "seconds": ("Total duration, s", ".1f"),
@@ -27,17 +33,18 @@ LABELS = {
     "pitch_spread_ratio": ("Spread against the recordings", ".0%"),
 }
 SHIFT_LABELS = {
+    "mos": ("MOS, predicted", ".2f"),
     "pitch_error": ("Median pitch error, cents", ".1f"),
     "voiced_kept": ("Voiced frames kept", ".1%"),
+    "in_tune": ("Voiced frames within 50 cents", ".1%"),
     "buzz": ("Frame-rate buzz", ".1%"),
 }
 
 
-def summarise(sentences: Sequence[Measured], *, counts_words: bool) -> dict[str, Figures]:
+def summarise(sentences: Sequence[Measured], recogniser: Recogniser | None) -> dict[str, Figures]:
     """The figures of each side. One that could not be measured is None."""
-    sides = {side: _summarise_side(sentences, side) for side in SIDES}
+    sides = {side: _summarise_side(sentences, side, recogniser) for side in SIDES}
     for figures in sides.values():
-        figures["word_error"] = figures["word_error"] if counts_words else None
         for key, ratio in {
             "seconds": "duration_ratio",
             "pitch_spread": "pitch_spread_ratio",
@@ -86,13 +93,20 @@ def tables(sides: dict[str, Figures]) -> list[list[list[str]]]:
     ]
 
 
-def _summarise_side(sentences: Sequence[Measured], side: str) -> Figures:
+def _summarise_side(
+    sentences: Sequence[Measured], side: str, recogniser: Recogniser | None
+) -> Figures:
     readings = [sentence.readings[side] for sentence in sentences]
     figures: Figures = dict.fromkeys(LABELS)
-    if heard := [reading.heard for reading in readings if reading.heard is not None]:
-        figures |= error_rates(texts=[sentence.row.text for sentence in sentences], heard=heard)
-    for key in ("dnsmos_p808", "mcd", "pesq"):
-        values = [value for reading in readings if (value := getattr(reading, key)) is not None]
+    if recogniser is not None:
+        figures |= error_rates(
+            texts=[sentence.row.text for sentence in sentences],
+            heard=[reading.heard or "" for reading in readings],
+            language=recogniser.language,
+        )
+        figures["word_error"] = figures["word_error"] if recogniser.counts_words else None
+    for key in Scores._fields:
+        values = [value for each in readings if (value := getattr(each.scores, key)) is not None]
         figures[key] = fmean(values) if values else None
     contours = [(each.row.speaker, each.readings[side].pitch[0].heard) for each in sentences]
     f0 = np.concatenate([contour for _, contour in contours])
@@ -102,6 +116,7 @@ def _summarise_side(sentences: Sequence[Measured], side: str) -> Figures:
         "pitch_spread": pitch_spread(contours),
         "shifts": {
             f"{shift:+d}": dict.fromkeys(SHIFT_LABELS)
+            | {"mos": fmean(reading.shifted_mos[shift] for reading in readings)}
             | pitch_figures([reading.pitch[shift] for reading in readings])
             for shift in readings[0].pitch
         },

@@ -1,5 +1,6 @@
 """Every meter on one sentence: its recording, the reconstruction, and speech from the text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,14 +11,36 @@ from sifivits.commons import Noise
 from sifivits.config.schema import SPEAKING_NOISE
 from sifivits.data_utils.f0 import continuous_f0
 from sifivits.data_utils.lists.rows import Row
-from sifivits.data_utils.recording import Recording
 from sifivits.evaluation.clips import Case
 from sifivits.inference.loading import Trained
 from sifivits.meters import fidelity
-from sifivits.meters.naturalness import Naturalness
-from sifivits.meters.pitch import SHIFTS, PitchCheck, Signal, check_pitch, track_by_praat
+from sifivits.meters.dnsmos import Dnsmos
+from sifivits.meters.mos import DistillMos
+from sifivits.meters.pitch import (
+    SHIFTS,
+    PitchCheck,
+    Signal,
+    check_pitch,
+    check_shifts,
+    track_by_praat,
+)
+from sifivits.meters.speaker import SpeakerEncoder, similarity
 from sifivits.meters.words import Recogniser
 from sifivits.utils.seeds import derive_seed
+
+
+class Scores(NamedTuple):
+    """Of one sentence, for the voice or for the recording. None where a meter cannot tell."""
+
+    mos: float
+    speaker_similarity: float | None
+    dnsmos_p808: float
+    high_band_level: float | None
+    reconstruction_mos: float | None = None
+    reconstruction_speaker_similarity: float | None = None
+    high_band_distance: float | None = None
+    mcd: float | None = None
+    pesq: float | None = None
 
 
 class Reading(NamedTuple):
@@ -25,10 +48,9 @@ class Reading(NamedTuple):
 
     seconds: float
     heard: str | None
-    dnsmos_p808: float
-    mcd: float | None
-    pesq: float | None
+    scores: Scores
     pitch: dict[int, PitchCheck]  # by shift
+    shifted_mos: dict[int, float]
 
 
 class Exhibit(NamedTuple):
@@ -48,21 +70,34 @@ class Measured:
 
 
 class Examiner:
-    def __init__(self, trained: Trained, recogniser: Recogniser | None, seed: int) -> None:
+    def __init__(
+        self,
+        trained: Trained,
+        cases: Sequence[Case],
+        *,
+        recogniser: Recogniser | None,
+        speaker_encoder: SpeakerEncoder,
+        seed: int,
+    ) -> None:
         self.synthesizer, self.audio = trained.synthesizer, trained.synthesizer.config.audio
-        self.speakers = trained.speakers
-        self.recogniser, self.naturalness, self.seed = recogniser, Naturalness(), seed
+        self.speakers, self.seed = trained.speakers, seed
+        self.recogniser, self.speaker_encoder = recogniser, speaker_encoder
+        self.dnsmos, self.mos = Dnsmos(), DistillMos(str(self.synthesizer.device))
         self.imported = trained.imported  # it can neither shift nor reconstruct
+        self.recorded_embeddings = {
+            case.row: speaker_encoder(case.recording.wave, self.audio.sample_rate) for case in cases
+        }
 
     def measure(self, case: Case, *, exhibit: bool) -> Measured:
         row, recording = case.row, case.recording
         spoken = {shift: self._say(case, shift) for shift in ((0,) if self.imported else SHIFTS)}
-        checks = {shift: self._check(*each) for shift, each in spoken.items()}
+        checks = check_shifts(spoken, self.audio, track_by_praat)
         rebuilt = None if self.imported else self._reconstruct(case)
         recorded = self._check(recording.wave, recording.f0)
+        waves = {shift: wave for shift, (wave, _) in spoken.items()}
         readings = {
-            "voice": self._read(spoken[0][0], rebuilt, recording, checks),
-            "recordings": self._read(recording.wave, recording.wave, recording, {0: recorded}),
+            "voice": self._read(case, waves, rebuilt, checks),
+            "recordings": self._read(case, {0: recording.wave}, recording.wave, {0: recorded}),
         }
         # Its own length, and not that of whole frames.
         readings["recordings"] = readings["recordings"]._replace(seconds=recording.facts.seconds)
@@ -82,24 +117,40 @@ class Examiner:
 
     def _read(
         self,
-        speech: Signal,
+        case: Case,
+        waves: dict[int, Signal],
         copy: Signal | None,
-        recording: Recording,
         pitch: dict[int, PitchCheck],
     ) -> Reading:
-        rate, mcd, pesq = self.audio.sample_rate, None, None
+        """`waves` is the speech at each shift, and `copy` is a reconstruction of the recording."""
+        rate, speech, recording = self.audio.sample_rate, waves[0], case.recording
+        mos = {shift: self.mos(wave, rate) for shift, wave in waves.items()}
+        scores = Scores(
+            mos=mos[0],
+            speaker_similarity=self._similarity(speech, case.row),
+            dnsmos_p808=self.dnsmos(speech, rate),
+            high_band_level=fidelity.high_band_level(speech, rate),
+        )
         if copy is not None:
             pair = {"real": recording.wave, "fake": copy}
-            mcd = fidelity.mel_cepstral_distortion(**pair, f0=recording.f0, audio=self.audio)
-            pesq = fidelity.pesq(**pair, sample_rate=rate)
-        return Reading(
-            seconds=len(speech) / rate,
-            heard=self.recogniser(speech, rate) if self.recogniser else None,
-            dnsmos_p808=self.naturalness(speech, rate),
-            mcd=mcd,
-            pesq=pesq,
-            pitch=pitch,
-        )
+            scores = scores._replace(
+                reconstruction_mos=scores.mos if copy is speech else self.mos(copy, rate),
+                reconstruction_speaker_similarity=self._similarity(copy, case.row),
+                high_band_distance=fidelity.high_band_distance(**pair, sample_rate=rate),
+                mcd=fidelity.mel_cepstral_distortion(**pair, f0=recording.f0, audio=self.audio),
+                pesq=fidelity.pesq(**pair, sample_rate=rate),
+            )
+        heard = self.recogniser(speech, rate) if self.recogniser else None
+        return Reading(len(speech) / rate, heard, scores, pitch, mos)
+
+    def _similarity(self, wave: Signal, row: Row) -> float | None:
+        """To the speaker's other recordings, since the same sentence would flatter a copy."""
+        others = [
+            embedding
+            for other, embedding in self.recorded_embeddings.items()
+            if other.speaker == row.speaker and other != row and embedding is not None
+        ]
+        return similarity(self.speaker_encoder(wave, self.audio.sample_rate), others)
 
     def _say(self, case: Case, shift: int) -> tuple[Signal, Signal]:
         """The wave and its intended F0."""

@@ -11,7 +11,9 @@ from sifivits.evaluation.clips import read_cases
 from sifivits.evaluation.figures import Figures, buzz_warnings, summarise
 from sifivits.evaluation.measuring import Examiner, Measured
 from sifivits.inference.loading import load_trained
-from sifivits.meters.words import Recogniser, plain
+from sifivits.meters.normalization import plain
+from sifivits.meters.speaker import SpeakerEncoder
+from sifivits.meters.words import Recogniser
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.terminal import progress_bar
 
@@ -27,6 +29,7 @@ class Report:
     filelist: Path
     audio: AudioConfig
     recogniser: str | None
+    speaker_model: str
     seed: int
     sentences: list[Measured]
     skipped: list[Skipped]
@@ -46,6 +49,7 @@ class Report:
             "checkpoint": str(self.checkpoint),
             "filelist": str(self.filelist),
             "recogniser": self.recogniser,
+            "speaker_model": self.speaker_model,
             "seed": self.seed,
             **self.overall,
             "speakers": self.speakers,
@@ -54,7 +58,8 @@ class Report:
             "sentences": [
                 {"path": each.row.path, "speaker": each.row.speaker, "text": each.row.text}
                 | {
-                    side: {key: value for key, value in reading._asdict().items() if key != "pitch"}
+                    side: {"seconds": reading.seconds, "heard": reading.heard}
+                    | reading.scores._asdict()
                     for side, reading in each.readings.items()
                 }
                 for each in self.sentences
@@ -70,22 +75,23 @@ def evaluate(
     speaker: str | None = None,
     recogniser_name: str | None = None,
     language: str | None = None,
+    speaker_model: str | None = None,
     seed: int = 0,
     device: str = "cpu",
 ) -> Report:
     trained = load_trained(voice, device)
     cases, skipped = read_cases(trained, filelist, list_format, speaker)
     recogniser = _recogniser(trained.synthesizer.config.data, recogniser_name, language, device)
-    examiner, sentences = Examiner(trained, recogniser, seed), []
+    encoder, sentences = SpeakerEncoder(speaker_model, device), []
+    examiner = Examiner(trained, cases, recogniser=recogniser, speaker_encoder=encoder, seed=seed)
     with progress_bar() as bar:
         task = bar.add_task("Measuring", total=len(cases), note="")
         for index, case in enumerate(cases):
             sentences.append(examiner.measure(case, exhibit=index < EXHIBITED))
             bar.advance(task)
 
-    counts_words = recogniser is not None and recogniser.counts_words
     audio = trained.synthesizer.config.audio
-    overall = summarise(sentences, counts_words=counts_words)
+    overall = summarise(sentences, recogniser)
     frame_rate = audio.sample_rate / audio.hop_length
     warnings = [] if trained.imported else buzz_warnings(overall, frame_rate)
     if (overall["recordings"]["character_error"] or 0) > DEAF_ERROR:
@@ -100,21 +106,22 @@ def evaluate(
             "This Piper voice is not fine-tuned, so it can neither reconstruct nor follow a pitch. "
             "Its pitch error tells only how well our predictor guesses its own."
         )
-    elif unscored := [each.row.path for each in sentences if each.readings["voice"].pesq is None]:
+    elif unscored := [
+        each.row.path for each in sentences if each.readings["voice"].scores.pesq is None
+    ]:
         warnings.append(f"PESQ finds too little speech to score {some_of(unscored)}.")
     return Report(
         checkpoint=trained.path,
         filelist=filelist,
         audio=audio,
         recogniser=recogniser.name if recogniser else None,
+        speaker_model=encoder.name,
         seed=seed,
         sentences=sentences,
         skipped=skipped,
         overall=overall,
         speakers={
-            name: summarise(
-                [each for each in sentences if each.row.speaker == name], counts_words=counts_words
-            )
+            name: summarise([each for each in sentences if each.row.speaker == name], recogniser)
             for name in sorted({each.row.speaker for each in sentences})
         },
         warnings=warnings,

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from sifivits.config.schema import AudioConfig
 from sifivits.utils.extras import from_extra
 
 SHIFTS = (-12, -6, 0, 6, 12)  # in semitones
+IN_TUNE_CENTS = 50
 YIN_THRESHOLD = 0.1  # the first dip below it is the period, as in the paper
 
 Signal = NDArray[np.floating]
@@ -38,6 +39,21 @@ def check_pitch(wave: Signal, intended: Signal, audio: AudioConfig, tracker: Tra
     return PitchCheck(heard, cents, _buzzing(wave, intended, audio)[voiced])
 
 
+def check_shifts(
+    takes: Mapping[int, tuple[Signal, Signal]], audio: AudioConfig, tracker: Tracker
+) -> dict[int, PitchCheck]:
+    """The wave and intended F0 of one sentence at each shift, one of which is 0.
+
+    What sounds voiced without a shift must follow the shift, even if it was meant to be unvoiced.
+    """
+    checks = {0: check_pitch(*takes[0], audio, tracker)}
+    for shift, (wave, intended) in takes.items():
+        if shift:
+            wanted = np.where(intended > 0, intended, checks[0].heard * 2 ** (shift / 12))
+            checks[shift] = check_pitch(wave, wanted, audio, tracker)
+    return {shift: checks[shift] for shift in takes}
+
+
 def pitch_figures(checks: Sequence[PitchCheck]) -> dict[str, float]:
     """Over all their frames. A figure that has no frame to go by is left out."""
     cents = np.concatenate([check.cents for check in checks])
@@ -46,6 +62,7 @@ def pitch_figures(checks: Sequence[PitchCheck]) -> dict[str, float]:
         figures["pitch_error"] = float(np.nanmedian(cents))
     if len(cents):
         figures["voiced_kept"] = float(np.isfinite(cents).mean())
+        figures["in_tune"] = float((cents <= IN_TUNE_CENTS).mean())
         figures["buzz"] = float(np.concatenate([check.buzzing for check in checks]).mean())
     return figures
 

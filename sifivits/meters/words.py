@@ -1,12 +1,12 @@
 """What a recogniser hears, and how far that is from the text."""
 
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 import soxr
 import torch
 
+from sifivits.meters.normalization import normalized_pair
 from sifivits.meters.pitch import Signal
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import from_extra
@@ -24,9 +24,11 @@ class Recogniser:
     def __init__(self, language: str, name: str | None = None, device: str = "cpu") -> None:
         code = language.lower().replace("_", "-").partition("-")[0]
         code = WHISPER_CODES.get(code, code)
+        self.language = code
         self.counts_words = code not in UNSPACED
         self.name = name or (ENGLISH if code == "en" else MULTILINGUAL)
-        from_extra("jiwer", "eval")  # now, and not after all the listening
+        for module in ("jiwer", "num2words"):  # now, and not after all the listening
+            from_extra(module, "eval")
         transformers = from_extra("transformers", "eval")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -67,18 +69,18 @@ class Recogniser:
         return self._processor.decode(tokens[0], skip_special_tokens=True).strip()
 
 
-def error_rates(*, texts: Sequence[str], heard: Sequence[str]) -> dict[str, float]:
+def error_rates(
+    *, texts: Sequence[str], heard: Sequence[str], language: str = "en"
+) -> dict[str, float]:
     """Edits over the length of the texts that have words, without case or punctuation."""
     jiwer = from_extra("jiwer", "eval")
-    pairs = [(plain(text), plain(said)) for text, said in zip(texts, heard, strict=True)]
+    pairs = [
+        normalized_pair(text=text, heard=said, language=language)
+        for text, said in zip(texts, heard, strict=True)
+    ]
+    if language in UNSPACED:  # a number's words would otherwise bring spaces of their own
+        pairs = [(text.replace(" ", ""), said.replace(" ", "")) for text, said in pairs]
     sides = [list(side) for side in zip(*(pair for pair in pairs if pair[0]), strict=True)]
     if not sides:
         return {}
     return {"character_error": float(jiwer.cer(*sides)), "word_error": float(jiwer.wer(*sides))}
-
-
-def plain(text: str) -> str:
-    """Words in lower case. An apostrophe stays only inside a word."""
-    text = unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
-    kept = (c if c == "'" or unicodedata.category(c)[0] in "LMN" else " " for c in text)
-    return " ".join(filter(None, (word.strip("'") for word in "".join(kept).split())))

@@ -16,7 +16,9 @@ from sifivits.meters.fidelity import mel_cepstral_distortion
 from sifivits.meters.pitch import (
     SHIFTS,
     PitchCheck,
+    Signal,
     check_pitch,
+    check_shifts,
     pitch_figures,
     pitch_spread,
     track_by_yin,
@@ -70,10 +72,10 @@ def speak_test_sentences(synthesizer: Synthesizer, plan: Plan) -> dict[str, Tens
 def _meter(synthesizer: Synthesizer, clip: Example, index: int) -> Metered:
     audio = synthesizer.config.audio
 
-    def say(shift: int) -> PitchCheck:
+    def say(shift: int) -> tuple[Signal, Signal]:
         noise = _noise(synthesizer, index)
         wave, f0 = synthesizer.say([clip.piece], clip.speaker, noise, semitones=shift)
-        return check_pitch(wave.numpy(), f0.numpy(), audio, track_by_yin)
+        return wave.numpy(), f0.numpy()
 
     pitch = Pitch(clip.hz, clip.voiced)
     rebuilt = synthesizer.reconstruct(
@@ -84,7 +86,7 @@ def _meter(synthesizer: Synthesizer, clip: Example, index: int) -> Metered:
         speaker=clip.speaker,
         distortion=mel_cepstral_distortion(real=real, fake=fake, f0=f0, audio=audio),
         recorded=check_pitch(real, f0, audio, track_by_yin),
-        shifted={shift: say(shift) for shift in SHIFTS},
+        shifted=check_shifts({shift: say(shift) for shift in SHIFTS}, audio, track_by_yin),
     )
 
 

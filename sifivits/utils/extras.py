@@ -1,12 +1,16 @@
 """Packages that only some features need."""
 
 import importlib
+import importlib.metadata
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Literal
 
 from sifivits.utils.errors import UserError
 
-Extra = Literal["bert", "espeak", "eval", "ja", "onnx", "swiftf0", "ui", "wandb"]
+Extra = Literal["bert", "espeak", "eval", "ja", "onnx", "ui", "wandb"]
 
 # What each is for, and its packages.
 EXTRAS: dict[Extra, tuple[str, str]] = {
@@ -14,11 +18,11 @@ EXTRAS: dict[Extra, tuple[str, str]] = {
     "espeak": ("The espeak front end", "piper-tts"),
     "eval": (
         "Measuring a voice",
-        "jiwer onnxruntime pesq praat-parselmouth requests speechmos transformers",
+        "distillmos jiwer num2words pesq praat-parselmouth requests resemblyzer speechmos "
+        "transformers",
     ),
     "ja": ("The Japanese front end", "pyopenjtalk-plus onnxruntime"),
     "onnx": ("Working with Piper's voices or ONNX", "huggingface-hub onnx onnxruntime onnxscript"),
-    "swiftf0": ("The swiftf0 tracker", "swift-f0"),
     "ui": ("sifivits ui", "gradio"),
     "wandb": ("run.wandb_project", "wandb"),
 }
@@ -32,3 +36,21 @@ def from_extra(module: str, extra: Extra) -> ModuleType:
         raise UserError(
             f"{error}. {purpose} needs the `{extra}` extra. Install it: pip install {packages}"
         ) from error
+
+
+@contextmanager
+def standing_in(module: ModuleType) -> Iterator[None]:
+    """For a package that imports a module which it hardly uses, and which may be broken or gone."""
+    lent = sys.modules.setdefault(module.__name__, module) is module
+    try:
+        yield
+    finally:
+        if lent:
+            del sys.modules[module.__name__]
+
+
+def pkg_resources() -> ModuleType:
+    """setuptools has dropped it, but pyworld and webrtcvad still ask it for their own version."""
+    module = ModuleType("pkg_resources")
+    vars(module)["get_distribution"] = importlib.metadata.distribution
+    return module

@@ -1,4 +1,4 @@
-"""A prediction of the score that listeners would give. It is not a listening test."""
+"""DNSMOS, which predicts how listeners would score noisy speech."""
 
 from importlib.resources import files
 
@@ -16,7 +16,7 @@ WINDOW_SECONDS = 9.01
 FFT_SIZE, HOP, BANDS = 321, 160, 120
 
 
-class Naturalness:
+class Dnsmos:
     """Microsoft's DNSMOS P.808, from 1 to 5.
 
     It equals `speechmos.dnsmos.run`, which takes far longer as it also runs a second network.
