@@ -1,5 +1,6 @@
 """Text-to-speech voices with controllable pitch: VITS2 with a SiFi-GAN vocoder."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from sifivits.utils.errors import UserError
@@ -11,6 +12,9 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["Prosody", "Speech", "UserError", "Voice"]
+
+# onnxruntime runs the default F0 tracker, and would otherwise report to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

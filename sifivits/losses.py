@@ -11,7 +11,10 @@ from sifivits.commons import Gaussian, masked_mean
 from sifivits.config.schema import AudioConfig
 from sifivits.mel_processing import at_resolution, log_mel, stft_magnitude
 from sifivits.models.intonation import Velocities
+from sifivits.models.latent_sampler import LatentEstimates
 from sifivits.models.pitch import PitchPrediction, f0_weights, to_octaves
+
+TIME_MARGIN = 0.1
 
 
 def least_squares(score: Tensor, *, target: float, mask: Tensor | None = None) -> Tensor:
@@ -63,6 +66,15 @@ def kl_loss(
     """
     distance = (flowed - prior.mean) * (-prior.log_scale).exp()
     return masked_mean(prior.log_scale - posterior_log_scale - 0.5 + 0.5 * distance.square(), mask)
+
+
+def latent_sampler_loss(estimates: LatentEstimates, *, latent: Tensor, mask: Tensor) -> Tensor:
+    """Squared errors of the velocity and of the mean, for a `latent` [B, latent, frames]."""
+    latent = latent.detach()
+    # The margin bounds the weight of times near 1, where nothing is left to learn.
+    velocity_error = (estimates.denoised - latent) / (1 - estimates.time + TIME_MARGIN)
+    errors = velocity_error.square() + (estimates.mean - latent).square()
+    return masked_mean(errors, mask) / latent.shape[1]
 
 
 def duration_loss(*, aligned: Tensor, log_predicted: Tensor, mask: Tensor) -> Tensor:

@@ -21,6 +21,11 @@ def stft_magnitude(
     return _power(padded, fft_size, hop, window).clamp(min=power_floor).sqrt()
 
 
+def complex_stft(wave: Tensor, *, fft_size: int, hop: int, window: int) -> Tensor:
+    """As `stft_magnitude`, but the real and imaginary parts [B, bins, frames, 2]."""
+    return _stft(mirror_ends(wave.float(), fft_size // 2, fft_size // 2), fft_size, hop, window)
+
+
 def spectrogram(wave: Tensor, audio: AudioConfig, frame_lengths: Tensor | None = None) -> Tensor:
     """[B, frames * hop] -> magnitudes [B, bins, frames], each centred on its own hop of samples.
 
@@ -61,13 +66,17 @@ def at_resolution(audio: AudioConfig, fft_size: int) -> AudioConfig:
 
 
 def _power(wave: Tensor, fft_size: int, hop: int, window: int | None) -> Tensor:
+    real, imaginary = _stft(wave, fft_size, hop, window).unbind(-1)
+    return real * real + imaginary * imaginary
+
+
+def _stft(wave: Tensor, fft_size: int, hop: int, window: int | None) -> Tensor:
     with full_precision(wave):
         hann = torch.hann_window(window or fft_size, device=wave.device)
         spectrum = torch.stft(
             wave.float(), fft_size, hop, len(hann), hann, center=False, return_complex=True
         )
-        real, imaginary = torch.view_as_real(spectrum).unbind(-1)
-        return real * real + imaginary * imaginary
+        return torch.view_as_real(spectrum)
 
 
 @functools.cache

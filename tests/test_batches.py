@@ -62,7 +62,11 @@ def test_batches_hold_like_lengths_differ_by_epoch_and_start_with_the_largest():
 
 
 def test_segments_lie_inside_each_clip_and_match_their_excitation(project):
-    quiet = ["excitation.voiced_noise=0", "excitation.unvoiced_noise=0"]
+    quiet = [
+        "excitation.voiced_noise=0",
+        "excitation.unvoiced_noise=0",
+        "vocoder.envelope.extra_signals=[]",
+    ]
     plan = project.plan(*quiet, "excitation.signal_types=[sine]", "shifted_targets.share=0")
     examples = [plan.train[index] for index in range(len(plan.train))]
     slack = []

@@ -86,16 +86,21 @@ def test_what_is_no_recording(voice, recording):
 
 
 @pytest.mark.parametrize(
-    "settings", [[], ["excitation.restart_phase=true"], ["excitation.sine_f0=continuous"]]
+    "settings",
+    [[], ["excitation.sine_f0=raw"], ["excitation.sine_f0=raw", "excitation.restart_phase=true"]],
 )
-def test_a_part_of_the_excitation_goes_on_in_phase(settings):
-    config = config_of(TINY, *settings)
+@pytest.mark.parametrize("interpolated", [False, True])
+def test_a_part_of_the_excitation_goes_on_in_phase(settings, interpolated):
+    config = config_of(TINY, *settings, f"excitation.interpolate_f0={interpolated}")
+    skipped = 256 * interpolated  # a part's first frame cannot glide in, and lies in the margin
     pitch = Pitch(torch.linspace(90, 300, 12)[None], torch.arange(12)[None] % 5 != 3)
     whole = make_excitation(pitch, config, FixedNoise()).signals
     for start, lead in enumerate(leads(pitch, config)[0].tolist()):
         part = Pitch(*(each[:, start:] for each in pitch))
         found = make_excitation(part, config, FixedNoise(start=256 * start), lead).signals
-        torch.testing.assert_close(found, whole[..., 256 * start :], atol=1e-3, rtol=0)
+        torch.testing.assert_close(
+            found[..., skipped:], whole[..., 256 * start + skipped :], atol=1e-3, rtol=0
+        )
 
 
 @pytest.mark.parametrize("frames", [1, windows.CORE, windows.CORE + 1, 2 * windows.CORE + 20])

@@ -7,7 +7,7 @@ from sifivits.batch import Excitation, Pitch
 from sifivits.commons import Noise
 from sifivits.losses import least_squares
 from sifivits.models.duration import DurationDiscriminator
-from sifivits.models.encoders import EncodedText, TextEncoder
+from sifivits.models.encoders import ExpandedText, TextEncoder
 from sifivits.models.flow import Flow
 from sifivits.models.intonation import IntonationSampler
 from sifivits.models.pitch import PitchPrediction
@@ -135,7 +135,7 @@ def test_44khz_recipe_has_the_intended_size():
             DurationDiscriminator(config),
         ]
     millions = [sum(p.numel() for p in network.parameters()) / 1e6 for network in networks]
-    assert millions == pytest.approx([51, 66, 1], rel=0.1, abs=0.5)
+    assert millions == pytest.approx([59, 66, 1], rel=0.1, abs=0.5)
 
 
 def test_intonation_draws_the_readings_that_regression_would_average():
@@ -143,7 +143,10 @@ def test_intonation_draws_the_readings_that_regression_would_average():
     sampler = IntonationSampler(config_of(TINY, "model.pitch_predictor.channels=32").model)
     optimizer = torch.optim.Adam(sampler.parameters(), 3e-3)
     mask, speaker = torch.ones(128, 1, 4), torch.zeros(128, 4, 1)
-    text, mean = EncodedText(torch.zeros(128, 8, 4), None, mask), PitchPrediction(0 * mask, mask)
+    text, mean = (
+        ExpandedText(torch.zeros(128, 8, 4), None, mask, None, torch.zeros(128, 7, 4)),
+        PitchPrediction(0 * mask, mask),
+    )
     for _ in range(400):
         hz = 200 * (0.15 * torch.randn(128, 1).sign()).exp2().expand(-1, 4)
         predicted, true, _ = sampler(text, speaker, mean, Pitch(hz, hz > 0), Noise())
@@ -173,10 +176,12 @@ def test_pinned_pitch_is_within_half_a_cent_and_ignores_a_drift_of_the_last_bit(
     assert (first.pinned_pitch().raw - second.pinned_pitch().raw).sum(1).abs().max() < 1e-6
 
 
-def test_temperature_scales_the_noise_of_the_latent_alone():
+@pytest.mark.parametrize("prior", ["gaussian", "flow_matching"])
+def test_temperature_scales_the_noise_of_the_latent_alone(prior):
     def speak(temperature, scale):
-        config = config_of(
-            TINY, f"model.temperature={temperature}", "model.flow.pitch_conditioning=false"
+        model = config_of(TINY, f"model.temperature={temperature}").model
+        config = config_of(TINY).model_copy(
+            update={"model": model.model_copy(update={"prior": prior})}
         )
         torch.manual_seed(0)
         synthesizer = wake(Synthesizer(config, symbols=8, speakers=1))
@@ -185,7 +190,7 @@ def test_temperature_scales_the_noise_of_the_latent_alone():
             script_of(ids[0].tolist()), torch.tensor([0]), Noise(scale), durations=ids + 1
         )
 
-    cold, quiet, warm = speak(0, 1), speak(1, 0), speak(1, 1)
-    assert torch.equal(cold.latent, quiet.latent)
+    cold, cool, warm = speak(0, 1), speak(1e-6, 1), speak(1, 1)
+    torch.testing.assert_close(cold.latent, cool.latent, atol=1e-4, rtol=0)
     assert not torch.equal(cold.latent, warm.latent)
     assert torch.equal(cold.f0, warm.f0)

@@ -17,7 +17,7 @@ from sifivits.sifigan.residual import cheaptrick, residual_loss
 
 CONFIG = config_of(
     "22khz",
-    "excitation.signal_types=[sine]",
+    "model.architecture=sifi_vits2",
     "excitation.sine_f0=continuous",
     "excitation.sine_amplitude=0.1",
 )

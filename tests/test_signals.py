@@ -6,14 +6,14 @@ from helpers import config_of
 
 from sifivits.batch import Pitch
 from sifivits.commons import FixedNoise, Noise
-from sifivits.data_utils.f0 import continuous_f0, track_f0
+from sifivits.data_utils.f0 import continuous_f0, repair_octaves, track_f0
 from sifivits.mel_processing import log_mel, spectrogram, stft_magnitude
 from sifivits.mel_scale import mel_filters
 from sifivits.sifigan.envelope import filter_and_sum, log_responses
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.residual import cheaptrick, residual_loss
 
-AUDIO = config_of("cpu").audio
+AUDIO = config_of("demo").audio
 RATE, HOP = 16000, 256
 
 
@@ -21,9 +21,12 @@ def excite(hz, *overrides, voiced=None, noise=0.0):
     hz = torch.tensor([hz], dtype=torch.float32)
     pitch = Pitch(hz, hz > 0 if voiced is None else torch.tensor([voiced]))
     source = Noise(noise, torch.Generator().manual_seed(0))
-    return make_excitation(
-        pitch, config_of("cpu", "excitation.signal_types=[sine]", *overrides), source
-    )
+    plain = [
+        "model.architecture=sifi_vits2",
+        "excitation.sine_f0=raw",
+        "excitation.dilation_rate=stage",
+    ]
+    return make_excitation(pitch, config_of("demo", *plain, *overrides), source)
 
 
 def harmonic_wave(hz, gain=lambda hz: 1, frames=32):
@@ -109,6 +112,33 @@ def test_dilation_factors(rate, expected):
     assert [float(factors[0, 0]) for factors in dilations] == expected
 
 
+def test_interpolated_f0_gives_an_exact_glide():
+    hz = 100 + 10 * (np.arange(20) + 0.5)
+    sine = excite(hz.tolist(), "excitation.interpolate_f0=true").signals[0, 0].numpy()
+    at_samples = np.interp((np.arange(20 * HOP) + 0.5) / HOP, np.arange(20) + 0.5, hz)
+    np.testing.assert_allclose(sine, np.sin(2 * np.pi * at_samples.cumsum() / RATE), atol=1e-4)
+
+
+def test_the_envelope_filter_gets_pulses_and_noise_whatever_sifigan_gets():
+    assert config_of("cpu", "excitation.signal_types=[sine]").signal_types == (
+        "sine",
+        "pulses",
+        "noise",
+    )
+
+
+def test_octave_repair_undoes_a_creak_and_keeps_real_leaps():
+    def repaired(*stretches):
+        f0 = np.concatenate([np.full(frames, hz, np.float32) for hz, frames in stretches])
+        return repair_octaves(f0, AUDIO, 0.016), f0
+
+    creak, _ = repaired((200, 20), (101, 8), (0, 2), (196, 20))
+    assert creak.tolist() == [200] * 20 + [202] * 8 + [0] * 2 + [196] * 20
+    np.testing.assert_array_equal(*repaired((200, 40), (400, 40), (200, 40)))  # sung notes
+    np.testing.assert_array_equal(*repaired((110, 20), (0, 30), (220, 8)))  # after a pause
+    np.testing.assert_array_equal(*repaired((200, 20), (270, 5), (200, 20)))  # an accent
+
+
 def test_continuous_f0():
     assert continuous_f0(np.float32([0, 100, 0, 200, 0])).tolist() == [100, 100, 150, 200, 200]
     assert continuous_f0(np.zeros(3, np.float32)).tolist() == [0, 0, 0]
@@ -119,13 +149,16 @@ def test_continuous_f0():
 def test_f0_has_one_value_for_each_frame(recipe, frames):
     audio = config_of(recipe).audio
     wave = np.random.default_rng(0).normal(size=frames * audio.hop_length).astype(np.float32)
-    assert track_f0(wave, audio).shape == (frames,)
+    assert {track_f0(wave, audio, each).shape for each in ("dio", "swiftf0")} == {(frames,)}
 
 
-def test_f0_is_taken_at_the_middle_of_each_frame():
+@pytest.mark.parametrize("tracker", ["dio_full", "swiftf0"])
+def test_f0_is_taken_at_the_middle_of_each_frame(tracker):
     hz = np.linspace(120, 400, 64 * HOP)
     phase = 2 * np.pi * np.cumsum(hz) / RATE
-    f0 = track_f0(sum(np.sin(k * phase) / k for k in range(1, 6)).astype(np.float32) / 3, AUDIO)
+    f0 = track_f0(
+        sum(np.sin(k * phase) / k for k in range(1, 6)).astype(np.float32) / 3, AUDIO, tracker
+    )
     # Half a frame off would be 2.2 Hz.
     assert abs(np.median(f0 - hz[HOP // 2 :: HOP])) < 0.7
 
@@ -196,7 +229,7 @@ def test_residual_loss_prefers_a_flat_source_at_the_right_pitch():
 
 
 def test_a_restarted_phase_opens_each_voiced_stretch_with_a_pulse():
-    config = config_of("cpu", "excitation.restart_phase=true")
+    config = config_of("demo", "excitation.restart_phase=true", "excitation.sine_f0=raw")
     voiced = (
         torch.tensor([[1, 1, 1, 0, 1, 1, 0, 0, 0, 1, 1], [0, 0, 1, 1, 1, 1, 1, 0, 1, 1, 1]]) > 0
     )

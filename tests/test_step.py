@@ -30,6 +30,7 @@ REACH = {
     "feature_matching": VOCODING,
     "latent_mel": {"speakers", "posterior_encoder", "latent_to_mel"},
     "kl": {"speakers", "posterior_encoder", "flow", "text_encoder"},
+    "latent_sampler": {"speakers", "text_encoder", "latent_sampler"},
     "duration": {"duration_predictor"},
     "duration_adversarial": {"duration_predictor"},
     "pitch": {"pitch_predictor"},

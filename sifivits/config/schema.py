@@ -1,10 +1,10 @@
 """Every setting, with its type, default and meaning. `docs/settings.md` is made from this file.
 
-Checkpoints store the whole config, so a new key's default must give the behaviour from before it.
+Each default is the best choice that we know. `migration.py` has the values that stored files need.
 A key that is left to the corpus is filled in by `data_utils/settling.py` before it is stored.
 """
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Final, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -29,6 +29,7 @@ READING = (
     "context_layer",
     "context_revision",
 )
+DEFAULT_TRACKER: Final = "swiftf0"
 SPEAKING_NOISE = 0.667  # below 1, since the prior's tails give rough speech
 
 
@@ -140,7 +141,9 @@ class DataConfig(Section):
     loudness: Annotated[float, Field(ge=-50, le=-10)] | None = None
     """If set, every clip is brought to this loudness in LUFS, such as -23."""
     f0_tracker: Tracker | None = None
-    """`dio`, `dio_full`, `harvest` or `swiftf0`. The default is `dio`."""
+    """`swiftf0`, `dio`, `dio_full` or `harvest`. The default is `swiftf0`."""
+    f0_repair: bool = True
+    """Whether short stretches that the tracker puts an octave off are moved back."""
     f0_limits: Literal["per_speaker", "fixed"] | None = None
     """`per_speaker` narrows `audio.f0_min` and `f0_max`. The default is `fixed` if you set one."""
 
@@ -193,7 +196,7 @@ class TextEncoderConfig(Section):
 
 
 class PosteriorConfig(Section):
-    input: Literal["linear", "mel"] = "linear"
+    input: Literal["linear", "mel"] = "mel"
     """The log spectrogram that it reads: `linear` or `mel`."""
     channels: PositiveInt = 192
     """WaveNet width."""
@@ -216,8 +219,8 @@ class FlowConfig(Section):
     """Attention heads of each coupling's transformer block."""
     pitch_conditioning: bool = True
     """Whether the flow sees F0 and voicing, so that the latent can agree with the excitation."""
-    follows_shift: bool = True
-    """Whether it sees a pitch shift when speaking. Turn it off if training has shifted targets."""
+    follows_shift: bool = False
+    """Whether the prior sees a pitch shift when speaking. Otherwise only the vocoder does."""
 
 
 class PredictorConfig(Section):
@@ -231,8 +234,23 @@ class PredictorConfig(Section):
     """Dropout rate."""
 
 
+class LatentSamplerConfig(Section):
+    channels: PositiveInt = 256
+    """Width."""
+    encoder_layers: PositiveInt = 3
+    """ConvNeXt blocks that read the text, the timing and the pitch. They run once."""
+    layers: PositiveInt = 6
+    """ConvNeXt blocks that denoise the latent. They run at each of the steps."""
+    dropout: Fraction = 0.1
+    """Dropout rate of the blocks that read the text."""
+    steps: Annotated[int, Field(ge=1, le=64)] = 6
+    """Euler steps when speaking."""
+
+
 class ModelConfig(Section):
-    latent_channels: Annotated[int, Field(gt=0, multiple_of=2)] = 192
+    architecture: Literal["sifivits", "sifi_vits2"] = "sifivits"
+    """`sifi_vits2` is the [published model](model.md#the-published-architecture)."""
+    latent_channels: Annotated[int, Field(gt=0, multiple_of=2)] = 64
     """Width of the latent between the encoders and the vocoder."""
     speaker_channels: PositiveInt = 256
     """Width of the speaker table."""
@@ -247,7 +265,12 @@ class ModelConfig(Section):
     flow: FlowConfig = FlowConfig()
     duration_predictor: PredictorConfig = PredictorConfig()
     pitch_predictor: PredictorConfig = PredictorConfig()
-    intonation: Literal["regressed", "sampled"] = "regressed"
+    prior: Literal["flow_matching", "gaussian"] = "flow_matching"
+    """What draws the latent when speaking: the `flow_matching` sampler, or VITS2's `gaussian`."""
+    latent_sampler: LatentSamplerConfig = LatentSamplerConfig()
+    pitch_contour: Literal["spline", "frames"] = "spline"
+    """F0 is predicted as a cubic `spline`, or as separate `frames`, which jitter."""
+    intonation: Literal["regressed", "sampled"] = "sampled"
     """`regressed` gives the likeliest pitch, which is flat. `sampled` adds a drawn contour."""
     temperature: NonNegativeFloat = 1.0
     """When speaking, a factor on the latent's noise alone. After little data, less is clearer."""
@@ -265,15 +288,17 @@ class AlignmentConfig(Section):
 
 
 class ExcitationConfig(Section):
-    signal_types: Some[SignalType] = ("sine",)
+    signal_types: Some[SignalType] = ("pulses", "noise")
     """One channel each: `sine`, `sines` (5 harmonics), `pulses` (all), `noise`, `uv` (voicing)."""
-    sine_f0: F0Kind = "raw"
+    sine_f0: F0Kind = "continuous"
     """F0 of sines and pulses: `raw` is silent where unvoiced, `continuous` is interpolated."""
+    interpolate_f0: bool = True
+    """Whether F0 glides from sample to sample. Otherwise it is constant within each frame."""
     restart_phase: bool = False
     """Whether each voiced stretch opens with a pulse, and not up to a period later."""
     sine_amplitude: PositiveFloat = 1.0
     """Amplitude of the sines. Pulses have the same power as one sine."""
-    voiced_noise: NonNegativeFloat = 0.03
+    voiced_noise: NonNegativeFloat = 0.0
     """Noise added to the sines where they sound."""
     unvoiced_noise: NonNegativeFloat = 0.33
     """Noise that stands in for the sines where they are silent."""
@@ -286,10 +311,18 @@ class ExcitationConfig(Section):
 
 
 class EnvelopeConfig(Section):
-    knots: NonNegativeInt = 0
+    knots: NonNegativeInt = 64
     """Mel-spaced gains of the output filters, which the latent sets for each frame. 0 is none."""
     channels: PositiveInt = 256
     """Width of the network that sets them."""
+    network: Literal["convnext", "plain"] = "convnext"
+    """Its layers: `convnext` blocks, or `plain` convolutions."""
+    layers: PositiveInt = 4
+    """The number of those layers."""
+    extra_signals: tuple[SignalType, ...] = ("pulses", "noise")
+    """Signals that are filtered even if SiFi-GAN's own `excitation.signal_types` lack them."""
+    subframes: PositiveInt = 2
+    """How many times in a frame the filters are set. More give sharper consonants."""
 
 
 class VocoderConfig(Section):
@@ -324,10 +357,14 @@ class SpectralDiscriminatorConfig(Section):
     """Their hops. The default is a quarter of each FFT size."""
     win_lengths: tuple[PositiveInt, ...] | None = None
     """Their windows. The default is each FFT size."""
-    magnitude: Literal["linear", "log"] = "linear"
-    """What they read. `linear` shows mostly the loud, low bands, and `log` all of them."""
+    magnitude: Literal["linear", "log", "complex"] = "complex"
+    """They read `linear` or `log` magnitudes, or the `complex` spectrum, which shows the phase."""
     channels: PositiveInt = 32
-    """Width."""
+    """Width of the first layer."""
+    max_channels: PositiveInt | None = None
+    """If set, each later layer is twice as wide, up to this width."""
+    padded: bool = True
+    """Whether the convolutions are padded. UnivNet's are not, so they skip the lowest bins."""
     kernel_sizes: Some[tuple[PositiveInt, PositiveInt]] = (*[(3, 9)] * 4, (3, 3), (3, 3))
     """Each layer's kernel, as [time, frequency]."""
     strides: Some[tuple[PositiveInt, PositiveInt]] = ((1, 1), *[(1, 2)] * 3, (1, 1), (1, 1))
@@ -361,14 +398,16 @@ class DiscriminatorConfig(Section):
 class LossConfig(Section):
     mel: NonNegativeFloat = 45.0
     """Weight of the L1 distance between log-mel spectrograms."""
-    extra_mel_fft_sizes: tuple[FftSize, ...] = ()
+    extra_mel_fft_sizes: tuple[FftSize, ...] = (256, 2048)
     """More resolutions for the mel loss, which becomes the mean over all of them."""
     stft: NonNegativeFloat = 0.0
     """Weight of the multi-resolution STFT loss, at half, once and twice `audio.fft_size`."""
-    latent_mel: NonNegativeFloat = 0.0
+    latent_mel: NonNegativeFloat = 45.0
     """Weight of the auxiliary loss from one convolution that maps the whole latent to mel."""
-    kl: NonNegativeFloat = 1.0
-    """Weight of the KL divergence between posterior and prior."""
+    kl: NonNegativeFloat = 0.06
+    """Weight of the KL divergence between posterior and prior. With a `gaussian` prior: 0.5."""
+    latent_sampler: NonNegativeFloat = 5.0
+    """Weight of the flow-matching loss of a `flow_matching` prior."""
     adversarial: NonNegativeFloat = 1.0
     """Weight of the least-squares waveform loss."""
     feature_matching: NonNegativeFloat = 2.0
@@ -392,6 +431,8 @@ class OwnOptimizer(Section):
     """Unset, each of these is as in `optimizer`."""
     learning_rate: PositiveFloat | None = None
     """Peak learning rate."""
+    muon_learning_rate: PositiveFloat | None = None
+    """If set, Muon trains this network's weight matrices. It is not taken from `optimizer`."""
     betas: tuple[Fraction, Fraction] | None = None
     """Decay rates of the two moments."""
     weight_decay: NonNegativeFloat | None = None
@@ -402,9 +443,9 @@ class OptimizerConfig(Section):
     name: OptimizerName = "adamw"
     """`adamw`, `adam` or `radam`."""
     learning_rate: PositiveFloat = 2e-4
-    """Peak learning rate."""
-    muon_learning_rate: PositiveFloat | None = None
-    """If set, Muon and not AdamW trains the synthesizer's weight matrices, at this peak rate."""
+    """Peak learning rate. If you change it, the other rates that you do not set change with it."""
+    muon_learning_rate: PositiveFloat | None = 1e-3
+    """The peak rate at which Muon trains the synthesizer's weight matrices. `null` is no Muon."""
     gentle_parts: tuple[Part, ...] = ()
     """Parts that AdamW trains at `gentle_learning_rate`, so that they keep what a base knows."""
     gentle_learning_rate: PositiveFloat = 1e-4
@@ -423,11 +464,11 @@ class OptimizerConfig(Section):
     DUR: OwnOptimizer = OwnOptimizer()
 
     def of(self, network: str) -> "OptimizerConfig":
-        """For `G`, `D` or `DUR`. Only G has Muon."""
+        """For `G`, `D` or `DUR`."""
         if network == "G":
             return self
         own = getattr(self, network).model_dump(exclude_none=True)
-        return self.model_copy(update=own | {"muon_learning_rate": None})
+        return self.model_copy(update={"muon_learning_rate": None} | own)
 
     @property
     def gentle_factor(self) -> float:
@@ -501,8 +542,8 @@ class TrainConfig(Section):
     """Whether to compile the vocoder and its discriminator. The default is to, on a GPU."""
     deterministic: bool = False
     """Whether to use only kernels that give the same result every time. On a GPU it is slower."""
-    average_decay: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """If set, such as 0.999, the voice speaks with a moving average of G's weights."""
+    average_decay: Annotated[float, Field(gt=0, lt=1)] | None = 0.999
+    """Decay of the moving average (EMA) of G's weights, with which the voice speaks."""
     gain_db: tuple[Decibels, Decibels] | None = None
     """If set, each training clip gets a gain drawn from this range, short of clipping."""
     max_skipped_steps: PositiveInt = 20
@@ -565,3 +606,10 @@ class Config(Section):
     schedule: ScheduleConfig = ScheduleConfig()
     train: TrainConfig = TrainConfig()
     finetune: FinetuneConfig = FinetuneConfig()
+
+    @property
+    def signal_types(self) -> tuple[SignalType, ...]:
+        """SiFi-GAN's, and then those that only the envelope filter takes."""
+        own, envelope = self.excitation.signal_types, self.vocoder.envelope
+        extra = dict.fromkeys(envelope.extra_signals if envelope.knots else ())
+        return (*own, *(kind for kind in extra if kind not in own))

@@ -28,7 +28,14 @@ log = logging.getLogger(__name__)
 
 # Entries' names go into a run's fingerprint. Raise this only if their audio or F0 would change.
 CACHE_VERSION = 1
-OPTIONAL_SETTINGS = {"f0_tracker", "trim_silence", "silence_db", "loudness"}
+# An entry's name leaves these settings out where they have these values.
+UNNAMED_VALUES = {
+    "f0_tracker": "dio_full",
+    "f0_repair": False,
+    "trim_silence": False,
+    "silence_db": 40.0,
+    "loudness": None,
+}
 FULL_SCALE = 32767
 LARGE_FILE = 2**25  # bytes, from which the header is read before all is hashed
 DAMAGE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, NotImplementedError)
@@ -104,9 +111,8 @@ def read_if_whole(entry: Path, read: Callable[[Path], Content], owner: object) -
 
 def _recording_settings(config: Config) -> str:
     audio = config.audio
-    optional = config.data.model_dump(include=OPTIONAL_SETTINGS, exclude_defaults=True)
-    if config.data.f0_tracker == "dio_full":  # which older runs have, under names without it
-        del optional["f0_tracker"]
+    values = config.data.model_dump(include=set(UNNAMED_VALUES))
+    optional = {key: value for key, value in values.items() if value != UNNAMED_VALUES[key]}
     settings = (CACHE_VERSION, audio.sample_rate, audio.hop_length, audio.f0_min, audio.f0_max)
     return repr((*settings, *sorted(optional.items())))
 

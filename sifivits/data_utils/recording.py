@@ -61,7 +61,8 @@ def analyse(path: Path, config: Config) -> Recording:
     wave /= (excess := max(1, np.abs(wave).max()))
     held_back = 0.0 if data.loudness is None else float(20 * np.log10(excess))
     facts = Facts(seconds, file_seconds, *silences, peak, clipped, bandwidth, held_back)
-    return Recording(wave, track_f0(wave, audio, data.f0_tracker), facts)
+    f0 = track_f0(wave, audio, data.f0_tracker, repair=data.f0_repair)
+    return Recording(wave, f0, facts)
 
 
 def decode_long(path: Path, sample_rate: int) -> NDArray[np.float32]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sifivits.config.schema import Config, DataConfig
+from sifivits.config.schema import DEFAULT_TRACKER, Config, DataConfig
 from sifivits.data_utils.corpus import Clip
 from sifivits.data_utils.lists.rows import Row
 from sifivits.data_utils.transcripts import language_of_row
@@ -25,7 +25,7 @@ def as_before(config: Config, stored: Config) -> Config:
         "frontend": (data.frontend == "auto", old_data.frontend),
         "language": (not _has_language(data), old_data.language),
         "f0_limits": (data.f0_limits is None, old_data.f0_limits or "fixed"),
-        "f0_tracker": (data.f0_tracker is None, old_data.f0_tracker or "dio_full"),
+        "f0_tracker": (data.f0_tracker is None, old_data.f0_tracker),
         "context_revision": (data.context_revision is None, old_data.context_revision),
     }
     config = changed(config, "data", **{key: old for key, (left, old) in kept.items() if left})
@@ -73,7 +73,8 @@ def settle_reading(config: Config, rows: Sequence[Row]) -> Config:
 
 
 def settle_f0(config: Config) -> Config:
-    tracker, limits = config.data.f0_tracker or "dio", config.data.f0_limits or "per_speaker"
+    tracker = config.data.f0_tracker or DEFAULT_TRACKER
+    limits = config.data.f0_limits or "per_speaker"
     return changed(config, "data", f0_tracker=tracker, f0_limits=limits)
 
 

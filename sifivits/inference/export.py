@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 TOLERANCE = 1e-3
 # A duration or a tap that lies on a rounding edge may go either way, so one text proves no fault.
 TRIES = 3
+ANALYSIS_KEYS = ("data.f0_tracker", "data.f0_repair", "data.loudness")  # conversion needs them
 VOICE_KEYS = ("symbols", "speakers", "step", "iteration", "imported_from", "median_f0")
 
 
@@ -59,7 +60,8 @@ def _export_weights(voice: Path, output: Path, dictionary: Path | None) -> None:
     # Without the settings of training, which name the corpus's paths.
     stored = Config.model_validate(checkpoint["config"])
     settings = settings_of(stored)
-    config = nested({key: value for key, value in settings.items() if key.startswith(INHERITED)})
+    wanted = (*INHERITED, *ANALYSIS_KEYS)
+    config = nested({key: value for key, value in settings.items() if key.startswith(wanted)})
     kept = {key: checkpoint[key] for key in VOICE_KEYS if key in checkpoint}
     kept["model"] = speaking_weights(checkpoint)
     entries = extended(dictionary_of(checkpoint), dictionary, stored.data)

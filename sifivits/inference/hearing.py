@@ -127,9 +127,10 @@ def _at_training_level(wave: NDArray[np.float32], config: Config) -> NDArray[np.
 
 
 def _track(wave: NDArray[np.float32], config: Config) -> NDArray[np.float32]:
-    hop, parts = config.audio.hop_length, []
+    hop, data, parts = config.audio.hop_length, config.data, []
     for start in range(0, len(wave) // hop, TRACKED_FRAMES):
         first, last = max(start - TRACKER_MARGIN, 0), start + TRACKED_FRAMES + TRACKER_MARGIN
-        f0 = track_f0(wave[first * hop : last * hop], config.audio, config.data.f0_tracker)
+        stretch = wave[first * hop : last * hop]
+        f0 = track_f0(stretch, config.audio, data.f0_tracker, repair=data.f0_repair)
         parts.append(f0[start - first :][:TRACKED_FRAMES])
     return np.concatenate(parts)

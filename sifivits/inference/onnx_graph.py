@@ -73,7 +73,7 @@ class Speaking(nn.Module):
     def __init__(self, synthesizer: Synthesizer) -> None:
         super().__init__()
         self.synthesizer = _with_norms_folded(synthesizer)
-        self.loops = nn.Buffer(noise_loops(len(synthesizer.config.excitation.signal_types)))
+        self.loops = nn.Buffer(noise_loops(len(synthesizer.config.signal_types)))
 
     def forward(
         self,

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from sifivits.batch import Script
-from sifivits.commons import Gaussian, gather_time
+from sifivits.commons import Gaussian, gather_time, symbol_of_frame
 from sifivits.config.schema import AudioConfig, ModelConfig
 from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, to_log_mel
 from sifivits.modules.attention import RelativeSelfAttention, TransformerBlock
@@ -14,20 +15,33 @@ from sifivits.modules.wavenet import WaveNet
 from sifivits.text.sounds import TONES
 
 SPEAKER_BLOCK = 2
+POSITION_FEATURES = 7
+SYMBOL_EDGE, SENTENCE_EDGE = 2, 40  # in frames: how near to an edge counts as near
+
+
+class ExpandedText(NamedTuple):
+    """The text's states for each frame."""
+
+    hidden: Tensor  # [B, channels, frames]
+    prior: Gaussian
+    mask: Tensor  # [B, 1, frames]
+    symbols: Tensor  # [B, frames], the index of each frame's symbol
+    positions: Tensor  # [B, POSITION_FEATURES, frames]
 
 
 class EncodedText(NamedTuple):
-    hidden: Tensor  # [B, channels, symbols or frames]
+    hidden: Tensor  # [B, channels, symbols]
     prior: Gaussian
-    mask: Tensor  # [B, 1, symbols or frames]
+    mask: Tensor  # [B, 1, symbols]
 
-    def expand(self, symbol_of_frame: Tensor, frame_mask: Tensor) -> "EncodedText":
-        """Repeat each symbol's states over its frames."""
+    def expand(self, durations: Tensor, frame_mask: Tensor) -> ExpandedText:
+        """Repeat each symbol's states for its `durations` [B, symbols]."""
+        symbols = symbol_of_frame(durations, frame_mask.shape[2])
         hidden, mean, log_scale = (
-            gather_time(values, symbol_of_frame) * frame_mask
-            for values in (self.hidden, *self.prior)
+            gather_time(values, symbols) * frame_mask for values in (self.hidden, *self.prior)
         )
-        return EncodedText(hidden, Gaussian(mean, log_scale), frame_mask)
+        positions = _positions(durations, symbols) * frame_mask
+        return ExpandedText(hidden, Gaussian(mean, log_scale), frame_mask, symbols, positions)
 
 
 class TextEncoder(nn.Module):
@@ -92,6 +106,25 @@ class PosteriorEncoder(nn.Module):
         features = to_log_mel(magnitude, self.audio) if self.reads_mel else magnitude.log()
         hidden = self.input((features - LOG_MAGNITUDE_MEAN) / LOG_MAGNITUDE_SPREAD)
         return _gaussian(self.output(self.wavenet(hidden, mask, speaker)), mask)
+
+
+def _positions(durations: Tensor, symbols: Tensor) -> Tensor:
+    """Where each frame lies in its symbol and in its sentence, and how long that symbol is."""
+    time = torch.arange(symbols.shape[1], device=symbols.device) + 0.5
+    length, end = (each.gather(1, symbols).float() for each in (durations, durations.cumsum(1)))
+    length, total = length.clamp(min=1), durations.sum(1, keepdim=True).float()
+    features = [length.log() - 1]
+    for before, after, edge in [
+        (time - end + length, end - time, SYMBOL_EDGE),
+        (time.expand_as(end), total - time, SENTENCE_EDGE),
+    ]:
+        before, after = before.clamp(min=0.5), after.clamp(min=0.5)  # as padding lies outside
+        features += [
+            (before - after) / (before + after),
+            (-before / edge).exp(),
+            (-after / edge).exp(),
+        ]
+    return torch.stack(features, dim=1)
 
 
 def _zero_table(rows: int, channels: int, none: int | None = None) -> nn.Embedding:

@@ -12,11 +12,11 @@ from torch.nn import functional as F
 from sifivits.batch import Pitch
 from sifivits.commons import Noise, full_precision
 from sifivits.config.schema import ModelConfig
-from sifivits.models.encoders import EncodedText
+from sifivits.models.encoders import POSITION_FEATURES, ExpandedText
 from sifivits.models.pitch import PitchPrediction, f0_weights, to_octaves
 from sifivits.modules.layers import ConvStack, conv, zeroed
+from sifivits.modules.spline import KNOT_FRAMES, at_knots, cubic_spline
 
-KNOT_FRAMES = 4  # coarser than frames, so that what is left of the noise cannot roughen the voice
 UNIT_OCTAVES = 0.1  # about the departure's spread
 LIMIT = 5  # in those units; beyond it lie the tracker's octave errors
 SOLVER_STEPS = 8
@@ -34,42 +34,48 @@ class IntonationSampler(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         channels = config.pitch_predictor.channels
-        self.text = conv(config.text_encoder.channels + 2, channels)
+        self.is_spline = config.pitch_contour == "spline"
+        positions = POSITION_FEATURES if self.is_spline else 0
+        self.text = conv(config.text_encoder.channels + 2 + positions, channels)
         self.speaker = conv(config.speaker_channels, channels)
         self.state = conv(3, channels)
         self.stack = ConvStack(config.pitch_predictor, widening=True)
         self.output = zeroed(conv(channels, 1))
 
     def forward(
-        self, text: EncodedText, speaker: Tensor, mean: PitchPrediction, real: Pitch, noise: Noise
+        self, text: ExpandedText, speaker: Tensor, mean: PitchPrediction, real: Pitch, noise: Noise
     ) -> Velocities:
         """The velocity at a random time on the line from noise to the `real` departure."""
         condition, mask = self._condition(text, speaker, mean)
         weight = f0_weights(real, text.mask)
         departure = (to_octaves(real.hz)[:, None] - mean.octaves.detach()) / UNIT_OCTAVES
-        end = _at_knots(departure.clamp(-LIMIT, LIMIT), weight)
+        end = at_knots(departure.clamp(-LIMIT, LIMIT), weight)
         start, time = noise.like(end), noise.like(end[..., :1]).sigmoid()
         predicted = self._velocity(torch.lerp(start, end, time), time, condition, mask)
-        return Velocities(predicted, end - start, knot_weights(weight, text.mask))
+        return Velocities(predicted, end - start, at_knots(weight, text.mask))
 
     def sample(
-        self, text: EncodedText, speaker: Tensor, mean: PitchPrediction, noise: Noise
+        self, text: ExpandedText, speaker: Tensor, mean: PitchPrediction, noise: Noise
     ) -> PitchPrediction:
         condition, mask = self._condition(text, speaker, mean)
         state = noise.like(mask)
         for step in range(SOLVER_STEPS):
             time = torch.full_like(mask, step / SOLVER_STEPS)
             state = state + self._velocity(state, time, condition, mask) / SOLVER_STEPS
-        departure = F.interpolate(state, scale_factor=KNOT_FRAMES, mode="linear")
-        departure = departure[..., : text.mask.shape[2]]
+        if self.is_spline:
+            departure = cubic_spline(state, text.mask)
+        else:
+            departure = F.interpolate(state, scale_factor=KNOT_FRAMES, mode="linear")
+            departure = departure[..., : text.mask.shape[2]]
         return mean._replace(octaves=mean.octaves + UNIT_OCTAVES * departure)
 
     def _condition(
-        self, text: EncodedText, speaker: Tensor, mean: PitchPrediction
+        self, text: ExpandedText, speaker: Tensor, mean: PitchPrediction
     ) -> tuple[Tensor, Tensor]:
         """[B, channels, knots], and the mask of the knots."""
-        frames = torch.cat([text.hidden, mean.octaves, mean.voicing_logit.sigmoid()], dim=1)
-        condition = self.text(_at_knots(frames.detach(), text.mask))
+        features = [text.hidden, mean.octaves, mean.voicing_logit.sigmoid()]
+        frames = torch.cat([*features, text.positions] if self.is_spline else features, dim=1)
+        condition = self.text(at_knots(frames.detach(), text.mask))
         return condition + self.speaker(speaker.detach()), text.mask[..., ::KNOT_FRAMES]
 
     def _velocity(self, state: Tensor, time: Tensor, condition: Tensor, mask: Tensor) -> Tensor:
@@ -77,17 +83,3 @@ class IntonationSampler(nn.Module):
         hidden = self.stack(condition + self.state(features), mask)
         with full_precision(hidden):
             return self.output(hidden.float()) * mask
-
-
-def knot_weights(frame_weights: Tensor, mask: Tensor) -> Tensor:
-    return _at_knots(frame_weights, mask)
-
-
-def _at_knots(values: Tensor, weights: Tensor) -> Tensor:
-    """Weighted means [B, C, knots] of `values` [B, C, frames]; 0 where nothing has weight."""
-
-    def sums(frames: Tensor) -> Tensor:
-        padded = F.pad(frames, (0, -frames.shape[2] % KNOT_FRAMES))
-        return padded.unflatten(2, (-1, KNOT_FRAMES)).sum(3)
-
-    return sums(values * weights) / sums(weights).clamp(min=1e-6)

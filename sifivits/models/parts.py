@@ -10,7 +10,7 @@ MODULES: dict[Part, tuple[str, ...]] = {
     "speakers": ("speakers",),
     "text_encoder": ("text_encoder",),
     "posterior_encoder": ("posterior_encoder", "latent_to_mel"),
-    "flow": ("flow",),
+    "flow": ("flow", "latent_sampler"),
     "duration_predictor": ("duration_predictor",),
     "pitch_predictor": ("pitch_predictor", "intonation"),
     "vocoder": ("vocoder", "envelope"),

@@ -10,7 +10,9 @@ from sifivits.batch import Pitch
 from sifivits.commons import full_precision, held, masked_mean
 from sifivits.config.schema import ModelConfig
 from sifivits.direction import Direction
+from sifivits.models.encoders import POSITION_FEATURES, ExpandedText
 from sifivits.modules.layers import ConvStack, conv, zeroed
+from sifivits.modules.spline import at_knots, cubic_spline
 
 REFERENCE_HZ = 200.0
 PIN_STEPS = 2048  # in a factor of e
@@ -73,17 +75,24 @@ class PitchPredictor(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         channels = config.pitch_predictor.channels
-        self.text = conv(config.text_encoder.channels, channels)
+        self.is_spline = config.pitch_contour == "spline"
+        positions = POSITION_FEATURES if self.is_spline else 0
+        self.text = conv(config.text_encoder.channels + positions, channels)
         self.speaker = conv(config.speaker_channels, channels)
         self.stack = ConvStack(config.pitch_predictor, widening=True)
         self.output = zeroed(conv(channels, 2))
         # A speaker's own level goes straight to the output, and leaves the stack the contour.
         self.level = zeroed(conv(config.speaker_channels, 2))
 
-    def forward(self, text: Tensor, mask: Tensor, speaker: Tensor) -> PitchPrediction:
-        """`text` [B, channels, frames]. The inputs are detached, so the loss trains only this."""
-        text, speaker = text.detach(), speaker.detach()
-        hidden = self.stack(self.text(text) + self.speaker(speaker), mask)
+    def forward(self, text: ExpandedText, speaker: Tensor) -> PitchPrediction:
+        """The inputs are detached, so the loss trains only this."""
+        features, mask, speaker = text.hidden.detach(), text.mask, speaker.detach()
+        if self.is_spline:
+            features = torch.cat([features, text.positions], dim=1)
+        hidden = self.stack(self.text(features) + self.speaker(speaker), mask)
         with full_precision(hidden):
             output = self.output(hidden.float()) + self.level(speaker)
-        return PitchPrediction(*(output * mask).chunk(2, dim=1))
+            octaves, voicing_logit = (output * mask).chunk(2, dim=1)
+            if self.is_spline:
+                octaves = cubic_spline(at_knots(octaves, mask), mask)
+        return PitchPrediction(octaves, voicing_logit)

@@ -17,15 +17,15 @@ from sifivits.commons import (
     round_durations,
     sequence_mask,
     slice_segments,
-    symbol_of_frame,
 )
 from sifivits.config.schema import SPEAKING_NOISE, Config
 from sifivits.direction import AS_PREDICTED, Direction
 from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, spectrogram
 from sifivits.models.duration import DurationPredictor
-from sifivits.models.encoders import EncodedText, PosteriorEncoder, TextEncoder
+from sifivits.models.encoders import EncodedText, ExpandedText, PosteriorEncoder, TextEncoder
 from sifivits.models.flow import Flow
 from sifivits.models.intonation import IntonationSampler, Velocities
+from sifivits.models.latent_sampler import LatentEstimates, LatentSampler
 from sifivits.models.pitch import PitchPrediction, PitchPredictor
 from sifivits.modules import monotonic_alignment
 from sifivits.modules.layers import conv
@@ -40,8 +40,8 @@ from sifivits.text.symbols import Piece
 class Reconstruction:
     """What the training pass makes of a batch."""
 
-    text: EncodedText  # for each symbol
-    expanded: EncodedText  # for each frame
+    text: EncodedText
+    expanded: ExpandedText
     magnitude: Tensor  # [B, bins, frames], of the recording
     posterior: Gaussian
     flowed: Tensor  # [B, latent, frames]
@@ -50,6 +50,7 @@ class Reconstruction:
     predicted_log_durations: Tensor  # [B, 1, symbols]
     predicted_pitch: PitchPrediction
     intonation: Velocities | None
+    latent_estimates: LatentEstimates | None
     segment: Vocoded
 
 
@@ -89,6 +90,7 @@ class Synthesizer(nn.Module):
         )
         self.envelope = EnvelopeFilter(config) if config.vocoder.envelope.knots else None
         self.intonation = IntonationSampler(model) if model.intonation == "sampled" else None
+        self.latent_sampler = LatentSampler(model) if model.prior == "flow_matching" else None
 
     @property
     def device(self) -> torch.device:
@@ -118,9 +120,12 @@ class Synthesizer(nn.Module):
         durations = monotonic_alignment.search(
             scores, frame_lengths=batch.frame_lengths, symbol_lengths=batch.symbol_lengths
         )
-        expanded = text.expand(symbol_of_frame(durations, frames), mask)
+        expanded = text.expand(durations, mask)
 
         predicted_pitch, intonation = self.predict_pitch(expanded, speaker, batch.pitch, noise)
+        estimates = None
+        if self.latent_sampler is not None:
+            estimates = self.latent_sampler(expanded, speaker, batch.pitch, posterior.mean, noise)
         segment = slice_segments(latent, batch.segment.starts, batch.segment.f0.shape[1])
         return Reconstruction(
             text=text,
@@ -135,6 +140,7 @@ class Synthesizer(nn.Module):
             ),
             predicted_pitch=predicted_pitch,
             intonation=intonation,
+            latent_estimates=estimates,
             segment=self.vocode(segment, batch.segment.excitation, speaker),
         )
 
@@ -143,10 +149,10 @@ class Synthesizer(nn.Module):
         return self.latent_to_mel(latent) * LOG_MAGNITUDE_SPREAD + LOG_MAGNITUDE_MEAN
 
     def predict_pitch(
-        self, expanded: EncodedText, speaker: Tensor, real: Pitch, noise: Noise
+        self, expanded: ExpandedText, speaker: Tensor, real: Pitch, noise: Noise
     ) -> tuple[PitchPrediction, Velocities | None]:
         """What the pitch losses judge."""
-        predicted = self.pitch_predictor(expanded.hidden, expanded.mask, speaker)
+        predicted = self.pitch_predictor(expanded, speaker)
         if self.intonation is None:
             return predicted, None
         return predicted, self.intonation(expanded, speaker, predicted, real, noise)
@@ -273,23 +279,29 @@ class Synthesizer(nn.Module):
     ) -> Utterance:
         """`frames` is the sum of the durations [1, symbols], and at least 1."""
         mask = text.mask.new_ones(1, 1, frames)
-        symbols = symbol_of_frame(durations, frames)
-        expanded = text.expand(symbols, mask)
+        expanded = text.expand(durations, mask)
         predicted = self._intone(expanded, speaker, noise)
-        shifts = gather_time(held(direction.shifts, durations.shape[1])[:, None], symbols)
+        shifts = gather_time(held(direction.shifts, durations.shape[1])[:, None], expanded.symbols)
         directed = predicted.directed(direction, shifts)
         pitch = directed.pinned_pitch(semitones)
         if self.config.model.flow.follows_shift:
             flow_pitch = directed.pitch(semitones)
         else:
             flow_pitch = Pitch(predicted.pitch().hz, pitch.voiced)
-        flowed = expanded.prior.sample(noise.scaled(self.config.model.temperature))
-        latent = self.flow.inverse(flowed, mask, speaker, flow_pitch)
+        latent = self._draw_latent(expanded, speaker, flow_pitch, noise)
         audio = self.vocode(latent, make_excitation(pitch, self.config, hiss), speaker).audio
         return Utterance(audio[0].clamp(-1, 1), durations[0], pitch.raw[0].float(), latent[0])
 
-    def _intone(self, expanded: EncodedText, speaker: Tensor, noise: Noise) -> PitchPrediction:
-        prediction = self.pitch_predictor(expanded.hidden, expanded.mask, speaker)
+    def _draw_latent(
+        self, expanded: ExpandedText, speaker: Tensor, pitch: Pitch, noise: Noise
+    ) -> Tensor:
+        noise = noise.scaled(self.config.model.temperature)
+        if self.latent_sampler is not None:
+            return self.latent_sampler.sample(expanded, speaker, pitch, noise)
+        return self.flow.inverse(expanded.prior.sample(noise), expanded.mask, speaker, pitch)
+
+    def _intone(self, expanded: ExpandedText, speaker: Tensor, noise: Noise) -> PitchPrediction:
+        prediction = self.pitch_predictor(expanded, speaker)
         if self.intonation is not None:
             # At full strength by default: less would flatten it again.
             variation = noise.scaled(1 / SPEAKING_NOISE)

@@ -7,7 +7,7 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from sifivits.config.schema import PredictorConfig
 
-Layer = TypeVar("Layer", bound=nn.Conv1d | nn.ConvTranspose1d)
+Layer = TypeVar("Layer", bound=nn.Conv1d | nn.ConvTranspose1d | nn.Linear)
 
 
 def conv(inputs: int, outputs: int, kernel_size: int = 1, dilation: int = 1) -> nn.Conv1d:

@@ -60,7 +60,8 @@ class Twins:
     def lesson(self, ids: Sequence[int], speaker: int) -> Lesson:
         scales = self.graph.description.inference
         audio, durations = self.piper.speak([self.piper_ids[each] for each in ids], speaker, scales)
-        f0 = track_f0(audio, self.config.audio)
+        data = self.config.data
+        f0 = track_f0(audio, self.config.audio, data.f0_tracker, repair=data.f0_repair)
         embedded = self.ours.speakers.weight[speaker][None, :, None]
         text = self.ours.encode(Script.of([Piece.plain(ids)]), embedded)
         arrays = (durations, continuous_f0(f0), f0 > 0)

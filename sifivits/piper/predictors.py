@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from sifivits import losses
 from sifivits.batch import Pitch
-from sifivits.commons import Gaussian, Noise, sequence_mask, symbol_of_frame
+from sifivits.commons import Gaussian, Noise, sequence_mask
 from sifivits.models.encoders import EncodedText
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.utils.terminal import progress_bar
@@ -54,9 +54,7 @@ def _loss(synthesizer: Synthesizer, lessons: Sequence[Lesson]) -> Tensor:
     no_prior = Gaussian(hidden.mT[:, :0], hidden.mT[:, :0])
     text = EncodedText(hidden.mT, no_prior, sequence_mask(lengths, hidden.shape[1]))
     frames = hz.shape[1]
-    expanded = text.expand(
-        symbol_of_frame(durations, frames), sequence_mask(durations.sum(1), frames)
-    )
+    expanded = text.expand(durations, sequence_mask(durations.sum(1), frames))
 
     loss = losses.duration_loss(
         aligned=durations[:, None].float(),

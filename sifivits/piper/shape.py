@@ -15,27 +15,22 @@ from sifivits.utils.errors import some_of
 # What Piper lacks. It is all small, so that minutes of speech and a CPU can train it.
 ADDITIONS = {
     "model.speaker_channels": 16,
-    "model.posterior.input": "mel",
+    "model.prior": "gaussian",
     "model.posterior.layers": 3,
     "model.posterior.kernel_size": 3,
-    "model.flow.follows_shift": False,
     "model.duration_predictor.channels": 96,
     "model.duration_predictor.layers": 2,
     "model.pitch_predictor.channels": 64,
     "model.pitch_predictor.layers": 4,
-    "model.intonation": "sampled",
-    "excitation.signal_types": ["pulses", "noise"],
-    "excitation.restart_phase": True,
     "excitation.dilation_rate": "stage",
     "vocoder.source_channels": 32,
     "vocoder.source_dilations": [[1], [1], [1]],
-    "vocoder.envelope.knots": 36,
-    "vocoder.envelope.channels": 256,
+    "vocoder.envelope.channels": 128,
     "discriminator.spectral.fft_sizes": [512],
-    "discriminator.spectral.magnitude": "log",
     "discriminator.spectral.channels": 16,
-    "discriminator.spectral.kernel_sizes": [[3, 9], [3, 9], [3, 3], [3, 3]],
-    "discriminator.spectral.strides": [[1, 2], [1, 2], [1, 1], [1, 1]],
+    "discriminator.spectral.max_channels": 32,
+    "discriminator.spectral.kernel_sizes": [[3, 9], [3, 5], [3, 3], [3, 3]],
+    "discriminator.spectral.strides": [[1, 4], [2, 2], [1, 2], [1, 1]],
     "discriminator.period.periods": [3],
     "discriminator.period.channels": 8,
     "discriminator.period.max_channels": 32,
@@ -43,6 +38,8 @@ ADDITIONS = {
     "discriminator.duration.channels": 32,
     "discriminator.duration.layers": 2,
 }
+# In place of Piper's decoder, which costs most of a step and cannot follow pitch.
+SMALL_VOCODER = {"channels": 32, "filter_kernel_sizes": (5,), "filter_dilations": ((1,),)}
 STAGES = 3
 
 
@@ -53,6 +50,10 @@ def config_of(graph: PiperGraph) -> Config:
     except ValidationError as error:
         keys = some_of(".".join(map(str, detail["loc"])) for detail in error.errors())
         raise UnsupportedVoiceError(graph.path, f"its {keys} cannot be taken") from error
+
+
+def with_small_vocoder(config: Config) -> Config:
+    return config.model_copy(update={"vocoder": config.vocoder.model_copy(update=SMALL_VOCODER)})
 
 
 def symbol_ids(graph: PiperGraph) -> dict[str, int]:

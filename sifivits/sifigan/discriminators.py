@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import weight_norm
@@ -12,9 +13,15 @@ from sifivits.config.schema import (
     PeriodDiscriminatorConfig,
     SpectralDiscriminatorConfig,
 )
-from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_SPREAD, stft_magnitude
+from sifivits.mel_processing import (
+    LOG_MAGNITUDE_MEAN,
+    LOG_MAGNITUDE_SPREAD,
+    complex_stft,
+    stft_magnitude,
+)
 
-LOG_FLOOR = 1e-2  # keeps the spectrum's random nulls from ruling the gradient
+LOG_FLOOR, COMPLEX_FLOOR = 1e-2, 2e-3  # keep the spectrum's random nulls from ruling the gradient
+COMPRESSION = 0.3  # the power of complex values' magnitudes, so that quiet bands count too
 
 
 class Judgement(NamedTuple):
@@ -41,26 +48,41 @@ class WaveformDiscriminator(nn.Module):
 
 
 class SpectralDiscriminator(nn.Module):
-    """Unpadded convolutions over the magnitudes [time, frequency] at one resolution."""
+    """One resolution of the MRD: convolutions over a spectrogram [time, frequency]."""
 
     def __init__(
         self, config: SpectralDiscriminatorConfig, *, fft_size: int, hop: int, window: int
     ) -> None:
         super().__init__()
-        self.fft_size, self.hop, self.window = fft_size, hop, window
-        self.reads_log = config.magnitude == "log"
-        widths = [1, *[config.channels] * (len(config.kernel_sizes) - 1), 1]
-        self.layers = nn.ModuleList(
-            weight_norm(nn.Conv2d(widths[index], widths[index + 1], kernel, config.strides[index]))
-            for index, kernel in enumerate(config.kernel_sizes)
-        )
+        self.analysis = {"fft_size": fft_size, "hop": hop, "window": window}
+        self.reads = config.magnitude
+        widest = config.max_channels or config.channels
+        inner = [min(config.channels * 2**i, widest) for i in range(len(config.kernel_sizes) - 1)]
+        widths = [3 if self.reads == "complex" else 1, *inner, 1]
+        self.layers = nn.ModuleList()
+        for index, (kernel, stride) in enumerate(
+            zip(config.kernel_sizes, config.strides, strict=True)
+        ):
+            padding = (kernel[0] // 2, kernel[1] // 2) if config.padded else 0
+            layer = nn.Conv2d(widths[index], widths[index + 1], kernel, stride, padding)
+            self.layers.append(weight_norm(layer))
 
     def forward(self, wave: Tensor) -> Judgement:
-        magnitude = stft_magnitude(wave, fft_size=self.fft_size, hop=self.hop, window=self.window)
-        if self.reads_log:
-            level = (magnitude + LOG_FLOOR).log()
-            magnitude = (level - LOG_MAGNITUDE_MEAN) / LOG_MAGNITUDE_SPREAD - 1
-        return _judge(self.layers, magnitude.transpose(1, 2)[:, None], slope=0.2)
+        return _judge(self.layers, self._features(wave), slope=0.2)
+
+    def _features(self, wave: Tensor) -> Tensor:
+        """[B, channels, time, frequency]."""
+        if self.reads == "complex":
+            parts = complex_stft(wave, **self.analysis)
+            magnitude = (parts.square().sum(3, keepdim=True) + 1e-7).sqrt() + COMPLEX_FLOOR
+            compressed = 2 * parts * magnitude ** (COMPRESSION - 1)
+            features = torch.cat([_standardized(magnitude.log()) - 0.5, compressed], dim=3)
+            # Channels last, in which narrow convolutions run fastest.
+            return features.transpose(1, 2).contiguous().permute(0, 3, 1, 2)
+        magnitude = stft_magnitude(wave, **self.analysis)
+        if self.reads == "log":
+            magnitude = _standardized((magnitude + LOG_FLOOR).log()) - 1
+        return magnitude.transpose(1, 2)[:, None]
 
 
 class PeriodDiscriminator(nn.Module):
@@ -90,3 +112,7 @@ def _judge(layers: nn.ModuleList, hidden: Tensor, slope: float) -> Judgement:
         hidden = F.leaky_relu(layer(hidden), slope)
         features.append(hidden)
     return Judgement(output(hidden), features)
+
+
+def _standardized(log_magnitude: Tensor) -> Tensor:
+    return (log_magnitude - LOG_MAGNITUDE_MEAN) / LOG_MAGNITUDE_SPREAD

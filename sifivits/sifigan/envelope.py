@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from sifivits.commons import full_precision
 from sifivits.config.schema import Config
+from sifivits.modules.convnext import ConvNeXt
 from sifivits.modules.layers import conv, normed, zeroed
 
 MEL_CORNER_HZ = 700
@@ -21,13 +22,15 @@ class EnvelopeFilter(nn.Module):
 
     def __init__(self, config: Config) -> None:
         super().__init__()
-        channels, self.knots = config.vocoder.envelope.channels, config.vocoder.envelope.knots
-        self.hop, self.signal_types = config.audio.hop_length, config.excitation.signal_types
+        envelope, self.signal_types = config.vocoder.envelope, config.signal_types
+        channels, self.knots, self.subframes = envelope.channels, envelope.knots, envelope.subframes
+        self.hop = config.audio.hop_length // self.subframes
         signals = len(self.signal_types)
         self.input = normed(conv(config.model.latent_channels, channels, 7))
         self.speaker = zeroed(conv(config.model.speaker_channels, channels))
-        self.layers = nn.ModuleList(conv(channels, channels, 3) for _ in range(2))
-        self.gains = zeroed(conv(channels, (1 + signals) * self.knots))
+        network = ConvNeXt if envelope.network == "convnext" else PlainConvolutions
+        self.layers = network(channels=channels, layers=envelope.layers)
+        self.gains = zeroed(conv(channels, (1 + signals) * self.subframes * self.knots))
         first = torch.tensor([FIRST_LOG_GAINS[0], *[FIRST_LOG_GAINS[1]] * signals])
         self.first_gains = nn.Buffer(first[:, None, None], persistent=False)
         responses = log_responses(self.knots, FFT_HOPS * self.hop, config.audio.sample_rate)
@@ -38,18 +41,30 @@ class EnvelopeFilter(nn.Module):
         """Give each wave one log gain, whatever the latent."""
         signals = (noise if kind in ("noise", "uv") else tones for kind in self.signal_types)
         wanted = self.first_gains.new_tensor([vocoder, *signals])
-        biases = ((wanted - self.first_gains.flatten()) / GAIN_SCALE).repeat_interleave(self.knots)
+        biases = (wanted - self.first_gains.flatten()) / GAIN_SCALE
+        biases = biases.repeat_interleave(self.subframes * self.knots)
         self.gains.load_state_dict({"weight": torch.zeros_like(self.gains.weight), "bias": biases})
 
     def forward(self, waves: Tensor, latent: Tensor, speaker: Tensor) -> Tensor:
         """`waves` [B, 1 + signals, frames * hop], `latent` [B, latent, frames] -> [B, samples]."""
-        hidden = self.input(latent) + self.speaker(speaker)
-        for layer in self.layers:
-            hidden = hidden + layer(F.leaky_relu(hidden, 0.1))
+        hidden = self.layers((self.input(latent) + self.speaker(speaker)).mT).mT
         with full_precision(waves):
-            gains = GAIN_SCALE * self.gains(hidden.float()).unflatten(1, (-1, self.knots))
-            gains = (gains + self.first_gains).clamp(max=MOST_LOG_GAIN)
-            return filter_and_sum(waves, gains.mT @ self.responses, self.hop)
+            gains = self.gains(hidden.float()).unflatten(1, (-1, self.subframes, self.knots))
+            gains = gains.permute(0, 1, 4, 2, 3).flatten(2, 3)  # [B, waves, subframes, knots]
+            gains = (GAIN_SCALE * gains + self.first_gains).clamp(max=MOST_LOG_GAIN)
+            return filter_and_sum(waves, gains @ self.responses, self.hop)
+
+
+class PlainConvolutions(nn.ModuleList):
+    """Residual convolutions over [B, frames, channels]."""
+
+    def __init__(self, *, channels: int, layers: int) -> None:
+        super().__init__(conv(channels, channels, 3) for _ in range(layers))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        for layer in self:
+            hidden = hidden + layer(F.leaky_relu(hidden.mT, 0.1)).mT
+        return hidden
 
 
 def filter_and_sum(waves: Tensor, responses: Tensor, hop: int) -> Tensor:

@@ -15,7 +15,7 @@ FIRST_PHASE = 15 / 16  # in cycles: just before a pulse, so that all of it sound
 
 def make_excitation(pitch: Pitch, config: Config, noise: Noise, lead: float = 0.0) -> Excitation:
     """A part of a longer pitch goes on in phase if it is given its `lead`."""
-    kinds, (clips, frames) = config.excitation.signal_types, pitch.hz.shape
+    kinds, (clips, frames) = config.signal_types, pitch.hz.shape
     shape = (clips, len(kinds), frames * config.audio.hop_length)
     hisses = noise.like(pitch.hz.new_empty(shape, dtype=torch.float32))
     signals = [_signal(kind, pitch, config, hisses[:, i], lead) for i, kind in enumerate(kinds)]
@@ -24,14 +24,42 @@ def make_excitation(pitch: Pitch, config: Config, noise: Noise, lead: float = 0.
 
 
 def leads(pitch: Pitch, config: Config) -> Tensor:
-    """[B, frames]: the cycles that the tone has run at the start of each frame."""
-    f0 = _tone_f0(pitch, config).double()
-    sums = f0.cumsum(1) - (_sum_before_onset(f0) if config.excitation.restart_phase else 0)
-    return (sums - f0) * config.audio.hop_length / config.audio.sample_rate
+    """[B, frames]: the cycles that the tone has run before a part that starts at each frame."""
+    means = _mean_f0(pitch, config)
+    sums = means.cumsum(1) - (_sum_before_onset(means) if config.excitation.restart_phase else 0)
+    # A part's first frame has no earlier one to glide from, so the phases meet at its end.
+    first = _mean_f0(pitch, config, glide_in=False)
+    return (sums - first) * config.audio.hop_length / config.audio.sample_rate
 
 
 def _tone_f0(pitch: Pitch, config: Config) -> Tensor:
     return pitch.hz if config.excitation.sine_f0 == "continuous" else pitch.raw
+
+
+def _f0_at_samples(pitch: Pitch, config: Config) -> Tensor:
+    """The tone's F0 [B, samples] in float64, as a float32 phase drifts audibly within seconds."""
+    f0, hop = _tone_f0(pitch, config).double(), config.audio.hop_length
+    if not config.excitation.interpolate_f0:
+        return f0.repeat_interleave(hop, dim=1)
+    hz = pitch.hz.double()
+    slope_in, slope_out = _slopes(hz)
+    offsets = (torch.arange(hop, device=hz.device).double() + 0.5) / hop - 0.5  # from the middle
+    slopes = torch.where(offsets < 0, slope_in[..., None], slope_out[..., None])
+    return ((hz[..., None] + slopes * offsets) * (f0 > 0)[..., None]).flatten(1)
+
+
+def _mean_f0(pitch: Pitch, config: Config, *, glide_in: bool = True) -> Tensor:
+    """The mean of `_f0_at_samples` over each frame [B, frames]."""
+    f0 = _tone_f0(pitch, config).double()
+    if not config.excitation.interpolate_f0:
+        return f0
+    slope_in, slope_out = _slopes(pitch.hz.double())
+    return f0 + (f0 > 0) * (slope_out - slope_in if glide_in else slope_out) / 8
+
+
+def _slopes(hz: Tensor) -> tuple[Tensor, Tensor]:
+    """From the frame before, and to the frame after. Both are 0 at the ends."""
+    return hz - torch.cat([hz[:, :1], hz[:, :-1]], 1), torch.cat([hz[:, 1:], hz[:, -1:]], 1) - hz
 
 
 def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor, lead: float) -> Tensor:
@@ -42,12 +70,11 @@ def _signal(kind: SignalType, pitch: Pitch, config: Config, hiss: Tensor, lead: 
     if kind == "uv":
         return pitch.voiced.float().repeat_interleave(audio.hop_length, dim=1)
 
-    f0 = _tone_f0(pitch, config)
-    # float64: float32 phase drifts audibly within seconds.
-    cycles_per_sample = (f0.double() / audio.sample_rate).repeat_interleave(audio.hop_length, dim=1)
+    cycles_per_sample = _f0_at_samples(pitch, config) / audio.sample_rate
     cycles = cycles_per_sample.cumsum(1) + lead
     if settings.restart_phase:
-        before = _sum_before_onset(f0.double()) * audio.hop_length / audio.sample_rate
+        f0 = _mean_f0(pitch, config)
+        before = _sum_before_onset(f0) * audio.hop_length / audio.sample_rate
         before = before + lead * ((f0 == 0).long().cumsum(1) > 0).double()  # an onset forgets it
         cycles = cycles - before.repeat_interleave(audio.hop_length, dim=1) + FIRST_PHASE
     phase = (2 * math.pi * cycles.frac()).float()

@@ -42,6 +42,7 @@ class SourceNetwork(nn.Module):
     def __init__(self, config: VocoderConfig, signals: int) -> None:
         super().__init__()
         widths = _stage_widths(config.source_channels, config)
+        self.signals = signals  # any later ones are for the envelope filter alone
         self.signal_input = normed(conv(signals, widths[-1], config.kernel_size))
         self.pyramid = Pyramid(widths, config.upsample_scales)
         self.ups = _upsamplers([config.channels, *widths], config.upsample_scales)
@@ -53,7 +54,7 @@ class SourceNetwork(nn.Module):
 
     def forward(self, hidden: Tensor, excitation: Excitation) -> tuple[Tensor, Tensor]:
         """The source signal [B, samples], and the last hidden state [B, C, samples]."""
-        levels = self.pyramid(self.signal_input(excitation.signals))
+        levels = self.pyramid(self.signal_input(excitation.signals[:, : self.signals]))
         for up, stage, level, factors in zip(
             self.ups, self.stages, levels, excitation.dilations, strict=True
         ):

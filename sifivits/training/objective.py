@@ -37,6 +37,10 @@ def supervised_losses(batch: Batch, output: Reconstruction, config: Config) -> d
         ),
         **losses.pitch_losses(batch.pitch, output.predicted_pitch, output.intonation, mask),
     }
+    if output.latent_estimates is not None:
+        named["latent_sampler"] = losses.latent_sampler_loss(
+            output.latent_estimates, latent=output.posterior.mean, mask=mask
+        )
     if config.loss.stft:
         named["stft"] = losses.stft_loss(real=real, fake=fake, fft_size=audio.fft_size)
     return named

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from sifivits.batch import Batch
 from sifivits.commons import sequence_mask
-from sifivits.models.intonation import knot_weights
 from sifivits.models.pitch import f0_weights
+from sifivits.modules.spline import at_knots
 from sifivits.training.world import World
 
 # What each loss is a mean over. The others are over segments, of which all parts have as many.
 UNITS = ("frames", "symbols", "pitched frames", "knots", "clips")
 UNIT_OF = {
-    **dict.fromkeys(["kl", "latent_mel", "voicing"], "frames"),
+    **dict.fromkeys(["kl", "latent_mel", "latent_sampler", "voicing"], "frames"),
     **dict.fromkeys(["duration", "duration_adversarial", "duration_discriminator"], "symbols"),
     "pitch": "pitched frames",
     "intonation": "knots",
@@ -55,5 +55,5 @@ def in_parts(batch: Batch, count: int, world: World) -> list[tuple[Batch, Share]
 def _counts(batch: Batch) -> Tensor:
     mask = sequence_mask(batch.frame_lengths, batch.pitch.hz.shape[1])
     weights = f0_weights(batch.pitch, mask)
-    each = (mask, batch.symbol_lengths, weights, knot_weights(weights, mask), mask[:, 0, 0])
+    each = (mask, batch.symbol_lengths, weights, at_knots(weights, mask), mask[:, 0, 0])
     return torch.stack([values.sum().float() for values in each])

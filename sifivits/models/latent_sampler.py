@@ -1,0 +1,86 @@
+"""The flow-matching prior, which draws the latent of speech from its text, timing and pitch.
+
+VITS2's Gaussian prior draws every frame alone, so its latents are rough where real ones glide.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from sifivits.batch import Pitch
+from sifivits.commons import Noise, full_precision
+from sifivits.config.schema import ModelConfig
+from sifivits.models.encoders import POSITION_FEATURES, ExpandedText
+from sifivits.models.pitch import to_octaves
+from sifivits.modules.convnext import ConvNeXt
+from sifivits.modules.layers import zeroed
+
+TIME_FEATURES = 8
+PITCH_SCALE = 3.0  # brings the octaves of speech near unit spread
+
+
+class LatentEstimates(NamedTuple):
+    """Two estimates of one latent, each [B, latent, frames]."""
+
+    mean: Tensor  # from the text alone
+    denoised: Tensor  # from the text and the noisy latent
+    time: Tensor  # [B, 1, 1]: 0 is pure noise, and 1 is the latent
+
+
+class LatentSampler(nn.Module):
+    """A rectified flow from noise around a regressed mean to the posterior's mean."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        sampler, latent = config.latent_sampler, config.latent_channels
+        channels, self.steps = sampler.channels, sampler.steps
+        self.text = nn.Linear(config.text_encoder.channels + POSITION_FEATURES + 2, channels)
+        self.speaker = zeroed(nn.Linear(config.speaker_channels, channels))
+        self.encoder = ConvNeXt(
+            channels=channels, layers=sampler.encoder_layers, dropout=sampler.dropout
+        )
+        self.mean = zeroed(nn.Linear(channels, latent))
+        self.state = nn.Linear(latent, channels)
+        self.time = nn.Linear(TIME_FEATURES, channels)
+        self.denoiser = ConvNeXt(channels=channels, layers=sampler.layers)
+        self.output = zeroed(nn.Linear(channels, 2 * latent))
+
+    def forward(
+        self, text: ExpandedText, speaker: Tensor, pitch: Pitch, latent: Tensor, noise: Noise
+    ) -> LatentEstimates:
+        """Denoise `latent` [B, latent, frames] at a random time. No gradient reaches the latent."""
+        mask = text.mask.mT
+        condition, mean = self._encode(text, speaker, pitch)
+        time = noise.like(latent[:, :1, :1]).sigmoid()
+        state = torch.lerp(noise.like(latent).mT, (latent.mT - mean).detach(), time)
+        denoised = mean.detach() + self._denoise(state, time, condition, mask)
+        return LatentEstimates(mean.mT, denoised.mT, time)
+
+    def sample(self, text: ExpandedText, speaker: Tensor, pitch: Pitch, noise: Noise) -> Tensor:
+        """[B, latent, frames], by Euler steps."""
+        condition, mean = self._encode(text, speaker, pitch)
+        state = noise.like(mean)
+        for step in range(self.steps):
+            time = mean.new_full((1, 1, 1), step / self.steps)
+            end = self._denoise(state, time, condition, text.mask.mT)
+            state = state + (end - state) / (self.steps - step)
+        return (mean + state).mT * text.mask
+
+    def _encode(self, text: ExpandedText, speaker: Tensor, pitch: Pitch) -> tuple[Tensor, Tensor]:
+        """The condition [B, frames, channels], and the mean latent [B, frames, latent]."""
+        tone = torch.stack([PITCH_SCALE * to_octaves(pitch.hz), pitch.voiced.float()], dim=1)
+        features = torch.cat([text.hidden, text.positions, tone], dim=1).mT
+        condition = self.encoder(self.text(features) + self.speaker(speaker.mT), text.mask.mT)
+        with full_precision(condition):
+            return condition, self.mean(condition.float())
+
+    def _denoise(self, state: Tensor, time: Tensor, condition: Tensor, mask: Tensor) -> Tensor:
+        """Where the flow through `state` [B, frames, latent] is expected to end."""
+        waves = (math.pi * time * torch.arange(1, TIME_FEATURES + 1, device=time.device) / 2).cos()
+        hidden = self.denoiser(condition + self.state(state) + self.time(waves), mask)
+        with full_precision(hidden):
+            # The gate passes on the part of the state that is clean already.
+            estimate, gate = self.output(hidden.float()).chunk(2, dim=2)
+            return estimate + (time + gate) * time * state
