@@ -37,18 +37,15 @@ def adversaries_from(step: int) -> list[str]:
 CHANGES = {
     "recipe": [],
     "other_seed": ["train.seed=1"],
-    "no_latent_mel": ["loss.latent_mel=0"],
-    "sine": ["excitation.signal_types=[sine, noise]"],
-    "continuous_f0": ["excitation.sine_f0=continuous"],
-    "full_rate_dilations": ["excitation.dilation_rate=full"],
-    "flow_without_pitch": ["model.flow.pitch_conditioning=false"],
-    "no_shifted_targets": ["shifted_targets.share=0", "model.flow.follows_shift=true"],
+    "gaussian_prior": ["model.prior=gaussian"],
+    "frame_pitch": ["model.pitch_contour=frames", "excitation.interpolate_f0=false"],
+    "dio": ["data.f0_tracker=dio", "data.f0_repair=false"],
+    "high_kl": ["loss.kl=0.4"],
+    "raw_f0": ["excitation.sine_f0=raw"],
+    "log_discriminator": ["discriminator.spectral.magnitude=log"],
     "no_adversary": adversaries_from(10**9),
-    "adversary_at_once": adversaries_from(0),
-    "regressed_pitch": ["model.intonation=regressed"],
     "adamw": ["optimizer.muon_learning_rate=null"],
     "no_envelope": ["vocoder.envelope.knots=0"],
-    "linear_discriminator": ["discriminator.spectral.magnitude=linear"],
 }
 
 
@@ -66,7 +63,7 @@ def configure(folder: Path, name: str, milliseconds: int) -> Config:
     """A millisecond of processor time stands for a step. The adversaries start at a third."""
     settings = [f"data.train={folder}/train.csv", f"data.val={folder}/held.csv"]
     settings += [f"schedule.steps={milliseconds}", f"schedule.warmup_steps={milliseconds // 15}"]
-    settings += ["data.frontend=espeak", "alignment.noise_decay=5e-9"]
+    settings += ["data.frontend=espeak", "alignment.noise_decay=5e-9", "train.average_decay=null"]
     return load_config(
         "cpu", [*settings, *adversaries_from(milliseconds // 3), *CHANGES[name]]
     ).config
@@ -102,7 +99,7 @@ def run(folder: Path, seconds: float, name: str) -> str:
     voice, shifts = facts["voice"], facts["voice"]["shifts"].values()
     return (
         f"| `{name}` | {facts['steps']} | {voice['character_error']:.1%} "
-        f"| {voice['dnsmos_p808']:.2f} | {voice['mcd']:.2f} | {voice['pitch_spread_ratio']:.0%} "
+        f"| {voice['mos']:.2f} | {voice['mcd']:.2f} | {voice['pitch_spread_ratio']:.0%} "
         f"| {max(each['pitch_error'] or math.inf for each in shifts):.0f} "
         f"| {min(each['voiced_kept'] or 0 for each in shifts):.0%} |"
     )
@@ -119,7 +116,7 @@ def main() -> None:
     folder = arguments.folder.absolute()
     split(arguments.filelist.absolute(), folder)
     os.environ["OMP_NUM_THREADS"] = "1"
-    print("| Run | Steps | Character error | DNSMOS | MCD | Spread | Cents | Voiced |")
+    print("| Run | Steps | Character error | MOS | MCD | Spread | Cents | Voiced |")
     print("|---" * 8 + "|")
     with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), max_tasks_per_child=1) as pool:
         for row in pool.map(partial(run, folder, arguments.seconds), arguments.names):

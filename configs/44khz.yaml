@@ -1,12 +1,13 @@
-# 44.1 kHz, for a large GPU, at the sizes of SiFi-VITS2.
+# 44.1 kHz, for a large GPU, at the widths of SiFi-VITS2 and with a narrower latent.
 base: 22khz
 audio:
   sample_rate: 44100
   hop_length: 512
   fft_size: 2048
+  mel_bands: 128
   f0_max: 1100
 model:
-  latent_channels: 256
+  latent_channels: 96
   text_encoder: {channels: 256}
   posterior: {channels: 256}
   flow: {channels: 256}
@@ -19,7 +20,9 @@ vocoder:
   upsample_scales: [8, 8, 2, 2, 2]
   source_dilations: [[1], [1, 2], [1, 2, 4], [1, 2, 4, 8], [1, 2, 4, 8, 16]]
   filter_dilations: [[1, 3, 5], [1, 3, 5], [1, 3, 5]]
-  envelope: {knots: 44}
+  envelope: {knots: 80}  # as far apart as 64 at 22.05 kHz
+loss:
+  extra_mel_fft_sizes: [512, 4096]
 discriminator:
   spectral: {fft_sizes: [512, 1024, 2048, 4096]}
   period: {periods: [2, 3, 5, 7, 11, 17, 23, 37]}

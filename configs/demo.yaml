@@ -1,28 +1,33 @@
-# Learns a built-in corpus of synthetic syllables in about two minutes on two cores.
+# Learns a built-in corpus of synthetic syllables in a few minutes on two cores.
 base: cpu
 data:
   train: builtin:syllables
+audio:
+  sample_rate: 16000
 model:
   latent_channels: 16
-  text_encoder: {channels: 48, feed_forward_channels: 96, layers: 2}
-  posterior: {channels: 48, layers: 2}
-  flow: {channels: 32, layers: 1}
+  text_encoder: {channels: 48, feed_forward_channels: 96, layers: 2, dropout: 0}
+  posterior: {channels: 48}
+  latent_sampler: {channels: 48, encoder_layers: 1, layers: 2}
+  duration_predictor: {dropout: 0}
   pitch_predictor: {layers: 2}
   intonation: regressed
 alignment:
   guide_steps: 150
 vocoder:
-  envelope: {channels: 48}
+  envelope: {knots: 32, channels: 48, layers: 2}
 discriminator:
-  spectral: {channels: 8}
+  spectral: {fft_sizes: [512], channels: 8, max_channels: 16}
 loss:
-  kl: 1
+  kl: 0.5
   adversarial: 1
   pitch: 3
 optimizer:
   learning_rate: 3e-3
+  muon_learning_rate: 7e-3
 schedule:
   steps: 600
+  floor: 0.01
   waveform_adversarial_start: 0
   duration_adversarial_start: 0
 train:

@@ -4,34 +4,26 @@ finetune:
   inherit: true
 model:
   temperature: 0.4
-  pitch_smoothing: 0.2
-  flow: {follows_shift: false}
-shifted_targets:
-  share: 0.5
-  semitones: [-15, 12]
 loss:
-  extra_mel_fft_sizes: [256, 2048]
-  stft: 15
-  latent_mel: 45
-  kl: 0.5
   adversarial: 4
 optimizer:
   learning_rate: 2e-3
   muon_learning_rate: 3e-3
   gentle_parts: [text_encoder, flow]
   gentle_learning_rate: 5e-4
+  D: {muon_learning_rate: 2e-3}
 schedule:
   name: cosine
   warmup_steps: 30
   steps: 900
-  floor: 0.01
   waveform_adversarial_start: 100
   duration_adversarial_start: 200
 train:
   batch_size: 4
-  segment_frames: 32
+  segment_frames: 64
   num_workers: 0
   compile: false  # on a GPU it would take longer than the run
+  average_decay: 0.99
   max_steps: 900
   log_interval: 25
   eval_interval: 450

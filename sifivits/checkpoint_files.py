@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from pydantic import ValidationError
 
+from sifivits.config.migration import migrate
 from sifivits.config.schema import Config
 from sifivits.text.lexicon import Entry
 from sifivits.utils.errors import UserError, some_of
@@ -68,8 +69,11 @@ def read_checkpoint(path: Path) -> Checkpoint:
             f"{path} has format {checkpoint['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade sifivits."
         )
+    if "config" not in checkpoint:
+        return checkpoint
+    checkpoint["config"] = migrate(checkpoint["config"])
     try:
-        Config.model_validate(checkpoint.get("config", {}))
+        Config.model_validate(checkpoint["config"])
     except ValidationError as error:
         keys = some_of(".".join(map(str, detail["loc"])) for detail in error.errors())
         raise UserError(

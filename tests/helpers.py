@@ -9,6 +9,7 @@ import torch
 
 from sifivits.batch import Script
 from sifivits.config import load_config
+from sifivits.config.keys import DEFAULTS
 from sifivits.data_utils.collate import collate
 from sifivits.inference.loading import load_trained
 from sifivits.text.symbols import Piece
@@ -26,6 +27,15 @@ COMMAND = [sys.executable, "-m", "sifivits"]
 STILL = [
     *(f"{part}.dropout=0" for part in ("model.text_encoder", "model.duration_predictor")),
     *("discriminator.duration.dropout=0", "alignment.noise=0"),
+]
+# The tiny model sets these sizes, which must be at their defaults while their parts are off.
+WITHOUT_ADDITIONS = [
+    "vocoder.envelope.knots=0",
+    *(
+        f"{key}={value}"
+        for key, value in DEFAULTS.items()
+        if key.startswith(("model.latent_sampler.", "vocoder.envelope.")) and "knots" not in key
+    ),
 ]
 
 
@@ -90,9 +100,9 @@ def woken(run, step, path):
     with torch.no_grad():
         synthesizer.pitch_predictor.output.bias[1] += 1  # so that much is voiced
     stored = load(run, "G", step) | {"model": synthesizer.state_dict()}
-    if synthesizer.envelope is not None:  # as the finetune recipe has them
+    if synthesizer.envelope is not None:  # so that settings which are off by default run too
         stored["config"]["model"] |= {"temperature": 0.4, "pitch_smoothing": 0.2}
-        stored["config"]["excitation"]["restart_phase"] = True
+        stored["config"]["excitation"] |= {"sine_f0": "raw", "restart_phase": True}
     torch.save(stored, path)
     return path
 

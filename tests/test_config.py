@@ -95,7 +95,12 @@ def test_inputs_are_found_by_the_config_and_overridden_paths_are_literal(write, 
         ("audio: {hop_length: 512}", "multiply to 256 but audio.hop_length is 512"),
         ("audio: {f0_min: 900}", "audio.f0_min (900) is not below audio.f0_max"),
         ("audio: {mel_fmax: 12000}", "above half of audio.sample_rate"),
-        ("train: {segment_frames: 8}", "too short for the spectral discriminator"),
+        ("train.segment_frames: 8\ndiscriminator.spectral.padded: false", "too short for the spec"),
+        (
+            "model: {prior: gaussian, latent_sampler: {steps: 2}}",
+            "unless model.prior is flow_match",
+        ),
+        ("vocoder: {envelope: {subframes: 3}}", "multiple of twice vocoder.envelope.subframes"),
         ("discriminator: {period: {periods: [2, 2]}}", "periods has a value twice"),
         ("schedule: {steps: 9}", "does nothing unless schedule.name is cosine"),
         ("schedule: {name: cosine}", "Set schedule.steps"),
@@ -142,6 +147,36 @@ def test_flat_format(write):
     assert tuned.finetune.base.endswith("G.pth")
 
 
+def test_a_flat_config_gets_our_additions_and_one_setting_turns_them_off(write):
+    ours, published = (
+        config_of(write(FLAT), *more) for more in ([], ["model.architecture=sifi_vits2"])
+    )
+    assert (ours.model.prior, ours.vocoder.envelope.knots) == ("flow_matching", 64)
+    assert (published.model.prior, published.vocoder.envelope.knots) == ("gaussian", 0)
+    assert (published.signal_types, published.loss.kl) == (("sine",), 1)
+    assert published.train == ours.train
+
+
+def test_a_recipe_is_the_same_by_its_name_and_by_its_path(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert config_of("configs/cpu.yaml", "schedule.name=exponential").schedule.steps is None
+
+
+def test_the_learning_rate_takes_the_other_rates_with_it():
+    recipe, halved = (
+        config_of("cpu", *x).optimizer for x in ([], ["optimizer.learning_rate=1.25e-3"])
+    )
+    assert halved.muon_learning_rate == recipe.muon_learning_rate / 2
+    assert halved.D.learning_rate == recipe.D.learning_rate / 2
+    both = config_of("cpu", "optimizer.learning_rate=1e-3", "optimizer.muon_learning_rate=0.01")
+    assert both.optimizer.muon_learning_rate == 0.01
+
+
+def test_another_optimizer_turns_muon_off():
+    optimizer = config_of("cpu", "optimizer.name=radam").optimizer
+    assert [optimizer.of(name).muon_learning_rate for name in ("G", "D")] == [None, None]
+
+
 def test_our_keys_in_a_flat_file_win(write):
     config, notes = load_config(write(FLAT + "data: {frontend: espeak}\ntrain.batch_size: 5"))
     assert (config.data.frontend, config.train.batch_size) == ("espeak", 5)
@@ -161,8 +196,8 @@ def test_published_flat_config_has_the_sizes_of_the_44khz_recipe():
         "audio.win_length",  # these three spell out their defaults
         "discriminator.spectral.hop_lengths",
         "discriminator.spectral.win_lengths",
-        "discriminator.spectral.magnitude",  # and these three are our additions
-        "model.intonation",
+        "audio.mel_bands",  # and we chose these three ourselves
+        "model.latent_channels",
         "vocoder.envelope.knots",
         "model.duration_predictor.dropout",
         "model.pitch_predictor.dropout",

@@ -46,6 +46,7 @@ def test_each_network_has_its_own_optimiser(project, name, reference):
         f"optimizer.D.name={name}",
         "optimizer.D.learning_rate=0.1",
         "optimizer.D.weight_decay=1",
+        "optimizer.D.muon_learning_rate=null",
     ]
     state, _ = project.state_and_batch(*own, "schedule.D.warmup_steps=0")
     weight = state.waveform_discriminator.parameters[-1]
@@ -63,7 +64,8 @@ def test_each_network_has_its_own_optimiser(project, name, reference):
 
 def test_each_network_has_its_own_schedule(project):
     config = project.config(
-        *("optimizer.learning_rate=1", "schedule.D.name=multistep", "schedule.D.milestones=[5, 9]"),
+        *("optimizer.learning_rate=1", "optimizer.D.learning_rate=null"),
+        *("schedule.D.name=multistep", "schedule.D.milestones=[5, 9]"),
         *("schedule.DUR.name=cosine", "schedule.DUR.steps=10", "schedule.DUR.floor=0"),
     )
     positions = [Position(0), Position(5, 1), Position(10, 2)]
@@ -78,12 +80,12 @@ def test_each_network_has_its_own_schedule(project):
         ("schedule.D.name=multistep", "Set schedule.D.milestones"),
         ("schedule.D.milestones=[1]", "does nothing unless schedule.D.name is multistep"),
         ("schedule.steps=9", "does nothing unless schedule.name is cosine"),
-        ("optimizer.name=radam", "Muon works with AdamW"),
+        ("optimizer.name=radam optimizer.muon_learning_rate=1e-3", "Muon works with AdamW"),
     ],
 )
 def test_settings_that_cannot_act_are_refused(project, setting, message):
     with pytest.raises(UserError, match=message):
-        project.config(setting, "schedule.DUR.name=cosine", "schedule.DUR.steps=5")
+        project.config(*setting.split(), "schedule.DUR.name=cosine", "schedule.DUR.steps=5")
 
 
 def test_accumulated_batches_equal_one_large_one(project, monkeypatch):

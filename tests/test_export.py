@@ -10,7 +10,7 @@ import onnx
 import pytest
 import soundfile
 import torch
-from helpers import COMMAND, ROOT, run_command, woken
+from helpers import COMMAND, ROOT, WITHOUT_ADDITIONS, run_command, woken
 
 from sifivits import UserError, Voice
 from sifivits.cli import main
@@ -94,8 +94,8 @@ def test_the_plain_model_exports_with_a_front_end_that_piper_lacks(project, tmp_
         "model.intonation=regressed",
         "model.flow.follows_shift=true",
         "excitation.signal_types=[sine, sines, uv]",
-        "vocoder.envelope.knots=0",
-        "vocoder.envelope.channels=256",
+        "model.architecture=sifi_vits2",
+        *WITHOUT_ADDITIONS,
     )
     checkpoint, model = woken(run, 2, tmp_path / "G.pth"), tmp_path / "voice.onnx"
     export.export_voice(checkpoint, model)

@@ -83,7 +83,7 @@ def test_three_lines_take_the_sizes_of_any_base_and_resume_without_it(project, t
     assert main(command) == 0
     ours, theirs = (load(run, "G", 2)["config"] for run in (project.root / "mine", trained))
     assert all(ours[name] == theirs[name] for name in ("excitation", "vocoder", "discriminator"))
-    assert ours["model"] == theirs["model"] | {"temperature": 0.4, "pitch_smoothing": 0.2}
+    assert ours["model"] == theirs["model"] | {"temperature": 0.4}
     assert ours["audio"] == theirs["audio"] | {"f0_max": 700}
 
 

@@ -5,12 +5,13 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from helpers import ROOT, config_of, load
+from helpers import ROOT, load
 
 from sifivits import UserError, Voice
+from sifivits.cli import main
+from sifivits.config.resuming import load_launch
 from sifivits.config.schema import DataConfig
 from sifivits.data_utils import synthetic
-from sifivits.training import launch
 from sifivits.training.plan import make_plan
 
 STORED = ROOT / "tests" / "format_1"
@@ -42,9 +43,7 @@ def test_it_converts_though_it_stored_no_pitch():
 
 def test_it_resumes(tmp_path):
     run = shutil.copytree(STORED, tmp_path / "run")
-    launch.train(
-        config_of(run / "config.yaml", f"run.root={tmp_path}", "train.max_steps=21"), "run"
-    )
+    assert main(["train", "-m", "run", f"run.root={tmp_path}", "train.max_steps=21"]) == 0
     for network in ("G", "D", "DUR"):
         assert load(run, network, 21)["optimizer"]["state"][0]["step"] == 21
 
@@ -52,7 +51,7 @@ def test_it_resumes(tmp_path):
 def test_it_keeps_its_ways_under_a_config_that_leaves_them_open(tmp_path, caplog):
     """Later defaults are for new runs, and a language column was not read then."""
     run = shutil.copytree(STORED, tmp_path / "run")
-    stored = config_of(run / "config.yaml")
+    stored = load_launch(None, [f"run.root={tmp_path}"], "run").config
     filelist = synthetic.write_corpus(tmp_path / "corpus")
     lines = filelist.read_text(encoding="utf-8").splitlines()
     tagged = (f"{line}|{('de', 'fr')[index % 2]}" for index, line in enumerate(lines))

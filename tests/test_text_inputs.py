@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import Project, config_of, load, shared_path, wake
+from helpers import WITHOUT_ADDITIONS, Project, config_of, load, shared_path, wake
 
 from sifivits import UserError, Voice
 from sifivits.batch import Script
@@ -120,8 +120,8 @@ def test_every_input_is_learnt_exported_and_spoken(bilingual, encoder, tmp_path,
     (tmp_path / "words.txt").write_text("傘|ア'メ\n", encoding="utf-8")
     settings = [f"data.context_model={encoder}", f"data.dictionary={tmp_path / 'words.txt'}"]
     plain = [
-        "vocoder.envelope.knots=0",
-        "vocoder.envelope.channels=256",
+        "model.architecture=sifi_vits2",
+        *WITHOUT_ADDITIONS,
         "model.intonation=regressed",
     ]
     run = bilingual.train(*settings, *plain, "train.batch_size=11")

@@ -6,6 +6,7 @@ model:
   text_encoder: {channels: 8, feed_forward_channels: 8, layers: 2, dropout: 0.1}
   posterior: {channels: 8, layers: 2}
   flow: {couplings: 2, channels: 4, layers: 1}
+  latent_sampler: {channels: 8, encoder_layers: 1, layers: 1, steps: 2}
   duration_predictor: {channels: 4, layers: 1, dropout: 0.1}
   pitch_predictor: {channels: 4, layers: 1}
   intonation: sampled
@@ -14,9 +15,9 @@ vocoder:
   channels: 16
   source_channels: 8
   filter_dilations: [[1]]
-  envelope: {knots: 8, channels: 16}
+  envelope: {knots: 8, channels: 16, layers: 1}
 discriminator:
-  spectral: {fft_sizes: [256], channels: 2, kernel_sizes: [[3, 3], [3, 3]], strides: [[2, 4], [1, 1]]}
+  spectral: {fft_sizes: [256], channels: 2, max_channels: 4, kernel_sizes: [[3, 3], [3, 3]], strides: [[2, 4], [1, 1]]}
   period: {periods: [3], channels: 2, max_channels: 4, strides: [3, 3]}
   duration: {channels: 4, layers: 1, dropout: 0.1}
 loss:
@@ -30,3 +31,4 @@ train:
   max_steps: 2
   log_interval: 1
   eval_samples: 0
+  average_decay: null

@@ -40,8 +40,8 @@ def _config(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-c",
         "--config",
-        required=True,
-        help="a YAML or JSON file, or a recipe: demo, cpu, finetune, 22khz, 44khz",
+        help="a YAML or JSON file, or a recipe: demo, cpu, finetune, 22khz, 44khz. "
+        "A run that exists needs only -m",
     )
     parser.add_argument(
         "overrides",
@@ -167,6 +167,11 @@ def _eval(parser: argparse.ArgumentParser) -> None:
         help="a Hugging Face name, a folder, or none",
     )
     add("--language", metavar="CODE", help="for the recogniser (default: the voice's)")
+    add(
+        "--speaker-model",
+        metavar="MODEL",
+        help="an x-vector model's Hugging Face name or folder (default: Resemblyzer)",
+    )
     add("--seed", type=int, default=0, metavar="N", help="of the voice's noise (default: 0)")
     _device(parser)
 

@@ -11,15 +11,16 @@ from sifivits.utils.terminal import print_table
 
 if TYPE_CHECKING:
     from sifivits.config import Config
+    from sifivits.config.resuming import Launch
     from sifivits.text.lexicon import Entry
 
 log = logging.getLogger(__name__)
 
 
 def train(arguments: Namespace) -> None:
-    name = arguments.name or Path(arguments.config).stem
-    config, notes = _load_config(arguments, name)
-    source = Path(arguments.config).resolve()
+    name = _run_name(arguments)
+    config, notes, given = _load_config(arguments, name)
+    source = Path(arguments.config or "").resolve()
     in_a_run = source.parent.parent == Path(config.run.root).resolve() and source.stem == "config"
     if in_a_run and arguments.name is None and source.with_name("train.log").exists():
         raise UserError(
@@ -28,15 +29,15 @@ def train(arguments: Namespace) -> None:
         )
     from sifivits.training import launch
 
-    launch.train(config, name, notes)
+    launch.train(config, name, notes, given)
 
 
 def prepare(arguments: Namespace) -> None:
     from sifivits.data_utils import plots, report
     from sifivits.data_utils.prepare import NoClipsError, prepare
 
-    name = arguments.name or Path(arguments.config).stem
-    config, notes = _load_config(arguments, name)
+    name = _run_name(arguments)
+    config, notes, _ = _load_config(arguments, name)
     for note in notes:
         log.info("%s", note)
     try:
@@ -91,7 +92,7 @@ def symbols(arguments: Namespace) -> None:
         words = voice.read(arguments.text, language=arguments.language)
     else:
         arguments.config = arguments.source
-        config, _ = _load_config(arguments, source.stem)
+        config = _load_config(arguments, source.stem).config
         config, carried = _as_training_would(config, source.stem)
         words = read_as_config(
             config, carried, arguments.text, arguments.language, arguments.dictionary
@@ -109,6 +110,7 @@ def evaluate(arguments: Namespace) -> None:
         speaker=arguments.speaker,
         recogniser_name=arguments.recogniser,
         language=arguments.language,
+        speaker_model=arguments.speaker_model,
         seed=arguments.seed,
         device=arguments.device,
     )
@@ -157,15 +159,21 @@ def doctor(_arguments: Namespace) -> None:
         logging.disable(logging.NOTSET)
 
 
-def _load_config(arguments: Namespace, run_name: str) -> tuple["Config", list[str]]:
-    from sifivits.config import load_config
+def _run_name(arguments: Namespace) -> str:
+    if not (arguments.name or arguments.config):
+        raise UserError("Give -c CONFIG to start a run, or -m NAME to resume one.")
+    return arguments.name or Path(arguments.config).stem
+
+
+def _load_config(arguments: Namespace, run_name: str) -> "Launch":
+    from sifivits.config.resuming import load_launch
 
     def base_config(config: "Config") -> "Config":
         from sifivits.training.bases import settings_to_inherit
 
-        return settings_to_inherit(config, run_name)
+        return settings_to_inherit(config)
 
-    return load_config(arguments.config, arguments.overrides, base_config)
+    return load_launch(arguments.config, arguments.overrides, run_name, base_config)
 
 
 def _as_training_would(config: "Config", run_name: str) -> tuple["Config", list["Entry"]]:

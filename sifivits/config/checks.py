@@ -10,6 +10,7 @@ from sifivits.config.schema import Config, Part
 Rule = tuple[str, tuple[str, ...], object, str]  # a section, its keys, whether they act, and when
 
 SCHEDULES = {"G": "schedule", "D": "schedule.D", "DUR": "schedule.DUR"}
+OPTIMIZERS = {"G": "optimizer", "D": "optimizer.D", "DUR": "optimizer.DUR"}
 SCHEDULE_KEYS = {
     "exponential": ("epoch_decay",),
     "multistep": ("milestones", "factor"),
@@ -72,6 +73,8 @@ def _networks(config: Config) -> Iterator[str]:
             )
     if len(vocoder.filter_dilations) != len(vocoder.filter_kernel_sizes):
         yield "vocoder.filter_dilations needs one list for each of vocoder.filter_kernel_sizes."
+    if vocoder.envelope.knots and config.audio.hop_length % (2 * vocoder.envelope.subframes):
+        yield "audio.hop_length must be a multiple of twice vocoder.envelope.subframes."
     for name in ("channels", "source_channels"):
         if getattr(vocoder, name) % 2**stages:
             yield f"vocoder.{name} is halved {stages} times. Make it a multiple of {2**stages}."
@@ -103,7 +106,8 @@ def _spectral_discriminator(config: Config) -> Iterator[str]:
         yield from uneven
         return
     least_frames, least_bins = 1, 1
-    for kernel, stride in zip(spectral.kernel_sizes[::-1], spectral.strides[::-1], strict=True):
+    layers = zip(spectral.kernel_sizes[::-1], spectral.strides[::-1], strict=True)
+    for kernel, stride in () if spectral.padded else layers:
         least_frames = (least_frames - 1) * stride[0] + kernel[0]
         least_bins = (least_bins - 1) * stride[1] + kernel[1]
     for fft_size, hop, window in spectral.resolutions():
@@ -147,8 +151,10 @@ def _needless_or_missing(config: Config) -> Iterator[str]:
         yield f"train.keep_best is {best}, but loss.{best} is 0. Choose another."
     if config.data.context_model and config.data.frontend == "phonemes":
         yield "data.context_model reads words, not phonemes. Remove it, or change data.frontend."
-    if config.optimizer.muon_learning_rate and config.optimizer.name != "adamw":
-        yield "Muon works with AdamW. Set optimizer.muon_learning_rate to null, or keep that name."
+    for network, section in OPTIMIZERS.items():
+        optimizer = config.optimizer.of(network)
+        if optimizer.muon_learning_rate and optimizer.name != "adamw":
+            yield f"Muon works with AdamW. Set {section}.muon_learning_rate to null, or use adamw."
     for network, section in SCHEDULES.items():
         schedule = config.schedule.of(network)
         own = network == "G" or getattr(config.schedule, network).name
@@ -185,15 +191,26 @@ def _schedule_rules(config: Config) -> Iterator[Rule]:
 def idle_settings(config: Config) -> dict[str, str]:
     """The settings that are not at their default but do nothing, with what each needs."""
     data, judges, gentle = config.data, config.discriminator, config.optimizer.gentle_parts
-    pitched = config.model.flow.pitch_conditioning
+    pitched = config.model.flow.pitch_conditioning or config.model.prior == "flow_matching"
     sampled = config.model.intonation == "sampled"
-    sines = {"sine", "sines", "pulses"} & set(config.excitation.signal_types)
+    sines = {"sine", "sines", "pulses"} & set(config.signal_types)
     raw = config.excitation.sine_f0 == "raw"
-    sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise")
+    sine_keys = ("sine_f0", "sine_amplitude", "voiced_noise", "unvoiced_noise", "interpolate_f0")
     layer_keys = ("channels", "strides", "kernel_sizes")
-    spectral_keys = ("hop_lengths", "win_lengths", "magnitude", *layer_keys)
+    spectral_keys = (
+        "hop_lengths",
+        "win_lengths",
+        "magnitude",
+        "max_channels",
+        "padded",
+        *layer_keys,
+    )
     context_keys = ("context_layer", "context_revision")
     period_keys = ("max_channels", *layer_keys)
+    envelope_keys = ("channels", "network", "layers", "extra_signals", "subframes")
+    sampler_keys = ("channels", "encoder_layers", "layers", "dropout", "steps")
+    matching = config.model.prior == "flow_matching"
+    widens = (judges.spectral.max_channels or 0) >= judges.spectral.channels
     bases = ("discriminator", "duration_discriminator", "parts", "freeze", "posterior_steps")
     rules: list[Rule] = [
         *_schedule_rules(config),
@@ -204,11 +221,14 @@ def idle_settings(config: Config) -> dict[str, str]:
         ("excitation", sine_keys, sines, "a sine is among the signal types"),
         ("excitation", ("restart_phase",), sines and raw, "there is a sine of raw F0"),
         ("discriminator.spectral", spectral_keys, judges.spectral.fft_sizes, "it has fft_sizes"),
+        ("discriminator.spectral", ("max_channels",), widens, "it is at least the first width"),
         ("discriminator.period", period_keys, judges.period.periods, "it has periods"),
         ("loss", ("extra_mel_fft_sizes",), config.loss.mel, "loss.mel is above 0"),
         ("loss", ("intonation",), sampled, "model.intonation is sampled"),
         ("shifted_targets", ("semitones",), config.shifted_targets.share, "its share is above 0"),
-        ("vocoder.envelope", ("channels",), config.vocoder.envelope.knots, "it has knots"),
+        ("vocoder.envelope", envelope_keys, config.vocoder.envelope.knots, "it has knots"),
+        ("model.latent_sampler", sampler_keys, matching, "model.prior is flow_matching"),
+        ("loss", ("latent_sampler",), matching, "model.prior is flow_matching"),
         ("model.flow", ("follows_shift",), pitched, "model.flow.pitch_conditioning is true"),
         ("optimizer", ("gentle_learning_rate",), gentle, "optimizer.gentle_parts names a part"),
         ("finetune", bases, config.finetune.base, "finetune.base is set"),

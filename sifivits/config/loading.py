@@ -2,13 +2,14 @@
 
 import difflib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
 from sifivits.config import flat, limits
-from sifivits.config.checks import conflicts, idle_settings
+from sifivits.config.checks import OPTIMIZERS, SCHEDULES, conflicts, idle_settings
 from sifivits.config.keys import DEFAULTS, SECTIONS, SHAPING, dotted, nested, settings_of
 from sifivits.config.parsing import parse_yaml, read_tree, unique_keys
 from sifivits.config.schema import BUILT_IN_CORPUS, PIPER_PREFIX, READING, Config
@@ -17,6 +18,7 @@ from sifivits.utils.errors import UserError, did_you_mean
 # A wheel carries the checkout's `configs/` folder inside the package.
 _PACKAGED = Path(__file__).with_name("recipes")
 RECIPES = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
+SHIPPED = ("22khz", "44khz", "cpu", "demo", "finetune")
 
 CORPORA = ("data.train", "data.val")
 INPUT_PATHS = (*CORPORA, "data.dictionary", *flat.FINETUNE_SOURCES)
@@ -25,61 +27,146 @@ PATHS = (*INPUT_PATHS, "run.root", "data.cache_dir")
 INHERITED = (*SHAPING, *(f"data.{key}" for key in READING))
 # A new corpus may need more of these than its base has.
 FROM_THE_CORPUS = ("model.tones", "model.languages", "model.context_channels")
-THE_BASE = "finetune.base"
 CORPUS_FORMS = (
     "should be a path, or several in [ ], each of which may be "
     "{path: ..., format: ..., speaker: ..., language: ...} with a format that data.format takes"
 )
 
 
+OTHER_RATES = {key for key in DEFAULTS if key.endswith("learning_rate")} - {
+    "optimizer.learning_rate"
+}
+GAUSSIAN_KL = 0.5  # that prior cannot draw a latent with as much detail as flow matching can
+# What `model.architecture: sifi_vits2` sets: every addition of ours is off.
+PUBLISHED = {
+    "model.prior": "gaussian",
+    "model.pitch_contour": "frames",
+    "model.intonation": "regressed",
+    "model.posterior.input": "linear",
+    "model.flow.follows_shift": True,
+    "excitation.signal_types": ["sine"],
+    "excitation.interpolate_f0": False,
+    "excitation.voiced_noise": 0.03,
+    "excitation.dilation_rate": "full",
+    "vocoder.envelope.knots": 0,
+    "discriminator.spectral.magnitude": "linear",
+    "discriminator.spectral.padded": False,
+    "shifted_targets.share": 0,
+    "loss.latent_mel": 0,
+    "loss.extra_mel_fft_sizes": [],
+    "loss.kl": 1,
+    "optimizer.muon_learning_rate": None,
+}
+
+
 class Setting(NamedTuple):
     value: Any
     place: str  # where it was written, for messages
+    is_the_users: bool = True  # and not a recipe's, a base's or a stored run's
+
+
+Settings = dict[str, Setting]
+BaseConfig = Callable[[Config], Config]  # finds the config of a config's `finetune.base`
+
+# The format names no front end, as it was made for Japanese.
+FLAT_FRONTEND = Setting("auto", "the flat format")
+
+
+@dataclass
+class Written:
+    """The layers of one launch's settings. Each wins over the one before it."""
+
+    recipe_settings: Settings = field(default_factory=dict)
+    file: Settings = field(default_factory=dict)  # with those of the user's files that it bases on
+    command_line: Settings = field(default_factory=dict)
+    recipe: str | None = None
+    file_name: str | None = None
+    notes: list[str] = field(default_factory=list)  # what the user should hear about the file
 
     @property
-    def is_the_users(self) -> bool:
-        return self.place != THE_BASE and Path(self.place).parent != RECIPES
-
-
-FLAT_FRONTEND = Setting("auto", "the flat format")  # which names none, as it was made for Japanese
+    def own(self) -> Settings:
+        return self.file | self.command_line
 
 
 class LoadedConfig(NamedTuple):
     config: Config
-    notes: list[str]  # what the user should hear about the file
+    notes: list[str]
 
 
 def load_config(
-    source: str | Path,
-    overrides: Sequence[str] = (),
-    base_config: Callable[[Config], Config] | None = None,
+    source: str | Path, overrides: Sequence[str] = (), base_config: BaseConfig | None = None
 ) -> LoadedConfig:
-    """Load and check a file or recipe, with `KEY=VALUE` overrides. Paths become absolute.
+    """Load and check a file or recipe, with `KEY=VALUE` overrides. Paths become absolute."""
+    written = read_written(source, overrides)
+    return LoadedConfig(
+        resolve(written.recipe_settings, written.own, str(source), base_config), written.notes
+    )
 
-    `base_config` finds the config of a config's `finetune.base`, for `finetune.inherit`.
-    """
-    notes: list[str] = []
-    settings = _read_with_bases(_locate(str(source), Path()), notes, chain=())
-    settings.update(_parse_override(override) for override in overrides)
-    settings = _known_settings(settings)
-    written = _validate(settings)
+
+def read_written(source: str | Path | None, overrides: Sequence[str]) -> Written:
+    written = Written(command_line=dict(map(_parse_override, overrides)))
+    if source is not None:
+        _read_with_bases(_locate(str(source), Path()), written, chain=())
+    known = _known_settings(written.own)
+    for layer in (written.file, written.command_line):
+        for key in layer.keys() - known.keys():
+            del layer[key]
+    return written
+
+
+def resolve(
+    start: Settings,
+    changes: Settings,
+    source: str,
+    base_config: BaseConfig | None = None,
+    *,
+    resuming: bool = False,
+) -> Config:
+    """Apply the user's `changes` to a recipe or a stored run, with all that follows from them."""
+    settings = _known_settings(start | changes)
+    written = validate(settings)
+    given = {key for key, setting in settings.items() if setting.is_the_users}
     if base_config and written.finetune.inherit and written.finetune.base:
         if settings.get("data.frontend") is FLAT_FRONTEND:
             del settings["data.frontend"]
         settings = _inherited(written, base_config(written)) | settings
-    for key in idle_settings(_validate(settings)):
-        if not settings[key].is_the_users:  # the leftovers of others are no mistake
-            del settings[key]
-    given = {key for key, setting in settings.items() if setting.is_the_users}
-    if given & {"audio.f0_min", "audio.f0_max"}:
-        settings.setdefault("data.f0_limits", Setting("fixed", str(source)))
-    config = _validate(settings)
+    implied = _implied(validate(settings), validate(start), given, resuming=resuming)
+    for key in implied.keys() - given:
+        settings[key] = Setting(implied[key], source, is_the_users=False)
+    for key in idle_settings(validate(settings)).keys() - given:
+        del settings[key]  # the leftovers of others are no mistake
+    config = validate(settings)
     if problems := [f"{source}: {problem}" for problem in conflicts(config)]:
         raise UserError("\n".join(problems))
-    return LoadedConfig(config, notes)
+    return config
 
 
-def _inherited(written: Config, base: Config) -> dict[str, Setting]:
+def _implied(config: Config, start: Config, given: set[str], *, resuming: bool) -> dict[str, Any]:
+    """The values that follow from the `given` keys, for keys that the user leaves unset."""
+    implied: dict[str, Any] = {}
+    if (factor := config.optimizer.learning_rate / start.optimizer.learning_rate) != 1:
+        values = settings_of(config)
+        implied |= {key: float(f"{factor * values[key]:.6g}") for key in OTHER_RATES if values[key]}
+    if "model.architecture" in given and config.model.architecture == "sifi_vits2":
+        implied |= PUBLISHED
+    elif not resuming and config.model.prior == "gaussian":
+        implied["loss.kl"] = GAUSSIAN_KL
+    if not resuming and given & {"audio.f0_min", "audio.f0_max"}:
+        implied["data.f0_limits"] = "fixed"
+    for network, section in OPTIMIZERS.items():
+        if config.optimizer.of(network).name != "adamw":
+            implied[f"{section}.muon_learning_rate"] = None
+    # A cosine that ended with the run is stretched, or the added steps would learn nothing.
+    last, before = config.train.max_steps, start.train.max_steps if resuming else 0
+    if "train.max_steps" in given and last is not None and before is not None:
+        for network, section in SCHEDULES.items():
+            own = config.schedule if network == "G" else getattr(config.schedule, network)
+            if own.steps is not None and before <= own.steps < last:
+                implied[f"{section}.steps"] = last
+    return implied
+
+
+def _inherited(written: Config, base: Config) -> Settings:
     """Without the settings that belong to a language model or front end that is replaced."""
     offered = settings_of(base)
     taken = {key for key in offered if key.startswith(INHERITED)} - {*FROM_THE_CORPUS}
@@ -87,7 +174,7 @@ def _inherited(written: Config, base: Config) -> dict[str, Setting]:
         taken -= {"data.context_layer", "data.context_revision"}
     if written.data.frontend == "japanese" and base.data.frontend != "japanese":
         taken.remove("data.language")
-    return {key: Setting(offered[key], THE_BASE) for key in taken}
+    return {key: Setting(offered[key], "finetune.base", is_the_users=False) for key in taken}
 
 
 def recipes() -> dict[str, Path]:
@@ -107,26 +194,30 @@ def _locate(name: str, folder: Path, named_in: str = "") -> Path:
     )
 
 
-def _read_with_bases(path: Path, notes: list[str], chain: tuple[Path, ...]) -> dict[str, Setting]:
+def _read_with_bases(path: Path, written: Written, chain: tuple[Path, ...]) -> None:
     if len(chain) > limits.MOST_DEPTH:
         raise limits.too_deep(f"{path}: base")
     if path.resolve() in chain:
         raise UserError(f"{path}: its `base` leads back to itself. Name a recipe or another file.")
     values = unique_keys(dotted(read_tree(path)), path)
-    settings = {}
     if (base := values.pop("base", None)) is not None:
         base_path = _locate(str(base), path.parent, named_in=f"{path}: base: ")
-        settings = _read_with_bases(base_path, notes, (*chain, path.resolve()))
+        _read_with_bases(base_path, written, (*chain, path.resolve()))
+    # Users keep their own files in a clone's `configs/` too.
+    is_the_users = path.resolve() != (RECIPES / path.name).resolve() or path.stem not in SHIPPED
+    if is_the_users:
+        settings, written.file_name = written.file, path.name
+    else:
+        settings, written.recipe = written.recipe_settings, path.stem
     spelling: dict[str, str] = {}
     if flat.is_flat(values):
         translation = flat.translate(values, str(path))
         values, spelling = translation.settings, translation.spelling
-        notes += translation.notes
+        written.notes += translation.notes
         settings.setdefault("data.frontend", FLAT_FRONTEND)
     for key, value in values.items():
         place = f"{path} ({spelling[key]})" if key in spelling else str(path)
-        settings[key] = Setting(_absolute(key, value, path.parent), place)
-    return settings
+        settings[key] = Setting(_absolute(key, value, path.parent), place, is_the_users)
 
 
 def _parse_override(override: str) -> tuple[str, Setting]:
@@ -161,9 +252,9 @@ def _absolute(key: str, value: Any, config_folder: Path) -> Any:
     return str(path.absolute())
 
 
-def _known_settings(settings: dict[str, Setting]) -> dict[str, Setting]:
+def _known_settings(settings: Settings) -> Settings:
     problems = []
-    for key, (value, place) in settings.items():
+    for key, (value, place, _) in settings.items():
         if key in SECTIONS:
             # A heading whose lines are all commented out reads as null, and sets nothing.
             if value is not None:
@@ -187,9 +278,9 @@ def _suggestion(key: str) -> str:
     return did_you_mean(key, [*DEFAULTS, "base"]) or " docs/settings.md lists them all."
 
 
-def _validate(settings: dict[str, Setting]) -> Config:
+def validate(settings: Settings) -> Config:
     try:
-        return Config.model_validate(nested({key: value for key, (value, _) in settings.items()}))
+        return Config.model_validate(nested({key: each.value for key, each in settings.items()}))
     except ValidationError as error:
         reasons: dict[str, dict[str, None]] = {}
         for detail in error.errors():

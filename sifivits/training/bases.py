@@ -8,6 +8,7 @@ from sifivits.checkpoint_files import (
     Checkpoint,
     checkpoint_path,
     dictionary_of,
+    is_imported,
     read_generator,
     saved_steps,
 )
@@ -26,14 +27,17 @@ log = logging.getLogger(__name__)
 WORK_FOLDER = "base"  # in the run's folder: an imported base, and the posterior learnt for it
 
 
-def settings_to_inherit(config: Config, run_name: str) -> Config:
-    """The base's config. A run that has started stands in for its base, which may be gone."""
-    folder, base = Path(config.run.root) / run_name, str(config.finetune.base)
-    if saved_steps(folder, ("G",)) and started_from(saved := read_generator(folder)[1], base):
-        return Config.model_validate(saved["config"])
+def settings_to_inherit(config: Config) -> Config:
+    """The base's config. A Piper voice's decoder is left out unless `finetune.parts` names it."""
+    base = str(config.finetune.base)
     if source := _piper_source(base):
-        return shape.config_of(PiperGraph(find_model(source)))
-    return Config.model_validate(read_generator(Path(base))[1]["config"])
+        inherited, imported = shape.config_of(PiperGraph(find_model(source))), True
+    else:
+        checkpoint = read_generator(Path(base))[1]
+        inherited, imported = Config.model_validate(checkpoint["config"]), is_imported(checkpoint)
+    if imported and "vocoder" not in (config.finetune.parts or ()):
+        return shape.with_small_vocoder(inherited)
+    return inherited
 
 
 def carried_over(config: Config, folder: Path) -> tuple[Config, list[Entry]]:

@@ -82,10 +82,16 @@ def _load_generator(
             f"finetune.freeze would keep {some_of(stuck)} random, as the base's do not fit. "
             "Give them the base's sizes, or do not freeze them."
         )
-    if is_imported(base) and loads(config.finetune, "vocoder") and synthesizer.envelope is not None:
+    if is_imported(base) and _loads_vocoder(base, config) and synthesizer.envelope is not None:
         # Piper's decoder starts quiet. At full level it would learn to buzz at the frame rate
         # sooner than the pulses could take over the pitch.
         synthesizer.envelope.set_flat(vocoder=-4.5, tones=-3.5, noise=-5.5)
+
+
+def _loads_vocoder(base: Checkpoint, config: Config) -> bool:
+    """Piper's decoder is taken whole or not at all."""
+    same_width = base["config"]["vocoder"]["channels"] == config.vocoder.channels
+    return loads(config.finetune, "vocoder") and (same_width or not is_imported(base))
 
 
 def _offered_weights(
@@ -97,6 +103,7 @@ def _offered_weights(
         for key, weight in base["model"].items()
         if (config.parts is None or belongs_to(key, config.parts))
         and not (is_imported(base) and belongs_to(key, ["posterior_encoder"]))  # never trained
+        and (_loads_vocoder(base, run) or not belongs_to(key, ["vocoder"]))
     }
     old_languages, languages = (each.model.languages or () for each in (stored, run))
     if LANGUAGES in weights and len(languages) < 2:

@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 from torch.multiprocessing.spawn import ProcessException, start_processes
 
+from sifivits.config.resuming import Given, Launch
 from sifivits.config.schema import Config
 from sifivits.data_utils.lists.sources import check_sources
 from sifivits.training import loop
@@ -29,17 +30,18 @@ from sifivits.utils.terminal import log_to_file, log_to_terminal, package_log
 log = logging.getLogger(__name__)
 
 
-def train(config: Config, name: str, notes: Sequence[str] = ()) -> None:
+def train(config: Config, name: str, notes: Sequence[str] = (), given: Given | None = None) -> None:
     """Train the run `run.root/name`, from its newest checkpoints if it has any."""
     check_sources(config.data)
+    launch = Launch(config, list(notes), given or Given())
     folder = Path(config.run.root).absolute() / name
     if config.run.wandb_project:
         from_extra("wandb", "wandb")  # now, and not after a long preparation
     if place := place_given(folder, config.train.processes):
-        _train_under_launcher(config, folder, notes, place)
+        _train_under_launcher(launch, folder, place)
         return
     processes = count_processes(config.train)
-    with _opened_run(config, folder, notes) as plan:
+    with _opened_run(launch, folder) as plan:
         if processes == 1:
             loop.run(plan, World(claim_device(0)))
         else:
@@ -47,7 +49,7 @@ def train(config: Config, name: str, notes: Sequence[str] = ()) -> None:
 
 
 @contextmanager
-def _opened_run(config: Config, folder: Path, notes: Sequence[str]) -> Iterator[Plan]:
+def _opened_run(launch: Launch, folder: Path) -> Iterator[Plan]:
     """Take the folder for this launch alone, open its log, and plan the work."""
     lock = filelock.FileLock(folder / ".lock", blocking=False)
     try:
@@ -61,9 +63,9 @@ def _opened_run(config: Config, folder: Path, notes: Sequence[str]) -> Iterator[
         raise UserError(f"{folder}: {error.strerror}. Set run.root to another folder.") from error
     try:
         with log_to_file(folder / "train.log"):
-            for note in notes:
+            for note in launch.notes:
                 log.info("%s", note)
-            yield make_plan(config, folder)
+            yield make_plan(launch.config, folder, launch.given)
     finally:
         lock.release()
 
@@ -113,8 +115,8 @@ def _spawned_rank(
             raise SystemExit(2) from error
 
 
-def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str], place: Place) -> None:
-    size = place.size
+def _train_under_launcher(launch: Launch, folder: Path, place: Place) -> None:
+    config, size = launch.config, place.size
     if config.train.processes not in ("auto", size):
         raise UserError(
             f"train.processes is {config.train.processes}, but the launcher started {size}. "
@@ -129,7 +131,7 @@ def _train_under_launcher(config: Config, folder: Path, notes: Sequence[str], pl
         shared: list[Plan | UserError | None] = [None]
         if world.is_main:
             try:
-                shared = [stack.enter_context(_opened_run(config, folder, notes))]
+                shared = [stack.enter_context(_opened_run(launch, folder))]
             except UserError as error:
                 shared = [error]
         else:

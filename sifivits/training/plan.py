@@ -4,10 +4,10 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import yaml
-
 from sifivits.checkpoint_files import Checkpoint, dictionary_of
+from sifivits.config.checks import OPTIMIZERS, idle_settings
 from sifivits.config.keys import SHAPING, differences
+from sifivits.config.resuming import Given, store_settings
 from sifivits.config.schema import Config
 from sifivits.data_utils import report
 from sifivits.data_utils.corpus import Clip, Corpus, fingerprint, median_f0
@@ -20,7 +20,7 @@ from sifivits.text.symbols import Piece, SymbolTable
 from sifivits.training import bases, checkpoints, finetune
 from sifivits.training.best import Best, still_comparable
 from sifivits.utils.errors import UserError, some_of
-from sifivits.utils.files import atomic_write, write_json
+from sifivits.utils.files import write_json
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,13 @@ SETTLED_BY_THE_CORPUS = (
     "data.context_revision",
     "model.languages",
 )
-FIXED_EXCEPT = (".dropout", ".follows_shift", "model.temperature", "model.pitch_smoothing")
+FIXED_EXCEPT = (
+    ".dropout",
+    ".follows_shift",
+    "model.temperature",
+    "model.pitch_smoothing",
+    "model.latent_sampler.steps",
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class Plan:
     base_lacks_posterior: bool
 
 
-def make_plan(config: Config, folder: Path) -> Plan:
+def make_plan(config: Config, folder: Path, given: Given | None = None) -> Plan:
     # Checkpoints come first: a fault in them should not wait for a long preparation.
     saved = checkpoints.newest_whole_set(folder)
     base_files, base_symbols, lacks_posterior = {}, [], False
@@ -98,9 +104,7 @@ def make_plan(config: Config, folder: Path) -> Plan:
     by_speaker = report.clips_by_speaker(corpus.train)
     best = Best(**saved["best"]) if saved and saved["best"] else None
 
-    with atomic_write(folder / "config.yaml") as file:
-        tree = config.model_dump(mode="json")
-        yaml.safe_dump(tree, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
+    store_settings(folder, config, given)
     return Plan(
         config=config,
         folder=folder,
@@ -156,7 +160,10 @@ def _stored_config(saved: Checkpoint) -> Config:
 
 
 def _changes(saved: Checkpoint, config: Config) -> dict[str, str]:
-    return differences(old=_stored_config(saved), new=config)
+    stored = _stored_config(saved)
+    idle = idle_settings(stored)
+    changes = differences(old=stored, new=config)
+    return {key: change for key, change in changes.items() if key not in idle}
 
 
 def _fixed_keys(stored: Config, config: Config) -> tuple[str, ...]:
@@ -165,8 +172,10 @@ def _fixed_keys(stored: Config, config: Config) -> tuple[str, ...]:
     fixed_if = {
         "data.language": config.data.frontend in ("espeak", "japanese"),
         "data.context_model": any(each.data.context_model is None for each in both),
-        "optimizer.muon_learning_rate": any(not c.optimizer.muon_learning_rate for c in both),
     }
+    for network, section in OPTIMIZERS.items():
+        rates = [each.optimizer.of(network).muon_learning_rate for each in both]
+        fixed_if[f"{section}.muon_learning_rate"] = None in rates
     return (*FIXED, *(key for key, fixed in fixed_if.items() if fixed))
 
 
