@@ -86,6 +86,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         f"data.train={arguments.train}",
         f"data.val={arguments.val}",
         "data.frontend=espeak",
+        f"audio.sample_rate={RATE}",
     ]
     settings += [f"train.batch_size={arguments.batch_size}", "shifted_targets.share=0"]
     corpus, device = prepare(load_config("cpu", settings).config), claim_device(0)

@@ -160,10 +160,20 @@ def test_recognisers_hear_a_recording_and_not_its_reverse(model):
         ("Pass the [[wˈʊstɚ]] sauce", "pass the worcester sauce", "en"),
         ("Er zijn eenentwintig boeken.", "Er zijn 21 boeken", "nl"),
         ("Room 12", "Room 12", "xx"),
+        ("1,000円", "千円", "ja"),
+        ("$5 million, or 1.0", "five million dollars or one point zero", "en"),
     ],
 )
 def test_perfect_speech_has_no_errors_however_it_is_spelt(text, heard, language):
     assert error_rates(texts=[text], heard=[heard], language=language)["character_error"] == 0
+
+
+def test_odd_numbers_are_read_alike_on_both_sides_in_every_language():
+    import num2words
+
+    text = "0 1st 1,5 1,000 1984 1234567 999999999 0,00000001 1.2.3 007 " + "9" * 40
+    for language in num2words.CONVERTER_CLASSES:
+        assert error_rates(texts=[text], heard=[text], language=language)["character_error"] == 0
 
 
 def test_a_wrong_number_or_a_word_beside_phonemes_is_still_an_error():

@@ -71,6 +71,33 @@ def test_a_cosine_stretches_with_the_run_unless_the_user_sets_its_end(launch):
     assert launch(None, f"train.max_steps={4 * steps}").schedule.steps == 9
 
 
+def test_repeating_the_first_command_with_more_steps_stretches_for_good(launch):
+    launch("base: cpu", "schedule.steps=10", "train.max_steps=10")
+    for _ in range(2):
+        assert launch("base: cpu", "schedule.steps=10", "train.max_steps=30").schedule.steps == 30
+
+
+def test_more_steps_in_the_runs_own_config_stretch_too(launch, tmp_path):
+    launch("base: cpu", "train.max_steps=10")
+    stored = tmp_path / "logs" / "mine" / "config.yaml"
+    stored.write_bytes(stored.read_bytes().replace(b"max_steps: 10", b"max_steps: 99999"))
+    assert launch(None).schedule.steps == 99999
+
+
+def test_a_value_that_the_user_has_set_follows_no_other(launch):
+    text = "base: cpu\noptimizer: {learning_rate: %s, muon_learning_rate: 4e-3}"
+    first = launch(text % "1e-3", "optimizer.D.learning_rate=1e-4").optimizer
+    second = launch(text % "1e-4").optimizer
+    assert (second.muon_learning_rate, second.D.learning_rate) == (4e-3, 1e-4)
+    assert second.D.muon_learning_rate == pytest.approx(first.D.muon_learning_rate / 10)
+    assert not launch.notes
+
+
+def test_a_removed_line_gives_what_a_new_run_would_have(launch):
+    launch("model.prior: gaussian\nloss.kl: 0.8")
+    assert launch("model.prior: gaussian").loss.kl == 0.5
+
+
 def test_a_dictionary_file_that_is_gone_does_not_stop_the_run(launch, tmp_path):
     launch("base: cpu", f"data.dictionary={tmp_path}/gone.txt")
     assert launch(None).data.dictionary is None

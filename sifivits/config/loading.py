@@ -56,6 +56,7 @@ PUBLISHED = {
     "loss.extra_mel_fft_sizes": [],
     "loss.kl": 1,
     "optimizer.muon_learning_rate": None,
+    "optimizer.D.muon_learning_rate": None,
 }
 
 
@@ -120,9 +121,12 @@ def resolve(
     source: str,
     base_config: BaseConfig | None = None,
     *,
-    resuming: bool = False,
+    pinned: set[str] | None = None,
 ) -> Config:
-    """Apply the user's `changes` to a recipe or a stored run, with all that follows from them."""
+    """Apply the user's `changes` to a recipe or a stored run, with all that follows from them.
+
+    For a stored run, `pinned` are the keys that the user has set earlier, which follow no other.
+    """
     settings = _known_settings(start | changes)
     written = validate(settings)
     given = {key for key, setting in settings.items() if setting.is_the_users}
@@ -130,8 +134,8 @@ def resolve(
         if settings.get("data.frontend") is FLAT_FRONTEND:
             del settings["data.frontend"]
         settings = _inherited(written, base_config(written)) | settings
-    implied = _implied(validate(settings), validate(start), given, resuming=resuming)
-    for key in implied.keys() - given:
+    implied = _implied(validate(settings), validate(start), given, resuming=pinned is not None)
+    for key in implied.keys() - given - (pinned or set()):
         settings[key] = Setting(implied[key], source, is_the_users=False)
     for key in idle_settings(validate(settings)).keys() - given:
         del settings[key]  # the leftovers of others are no mistake
@@ -141,20 +145,28 @@ def resolve(
     return config
 
 
+def value_if_unset(key: str, written: Written) -> Any:
+    """What a new run of these settings would have for a key that they leave out."""
+    start, config = map(validate, (written.recipe_settings, written.recipe_settings | written.own))
+    implied = _implied(config, start, set(written.own), resuming=False)
+    return (settings_of(config) | implied).get(key)
+
+
 def _implied(config: Config, start: Config, given: set[str], *, resuming: bool) -> dict[str, Any]:
     """The values that follow from the `given` keys, for keys that the user leaves unset."""
     implied: dict[str, Any] = {}
     if (factor := config.optimizer.learning_rate / start.optimizer.learning_rate) != 1:
         values = settings_of(config)
         implied |= {key: float(f"{factor * values[key]:.6g}") for key in OTHER_RATES if values[key]}
-    if "model.architecture" in given and config.model.architecture == "sifi_vits2":
+    if not resuming and "model.architecture" in given and config.model.architecture == "sifi_vits2":
         implied |= PUBLISHED
     elif not resuming and config.model.prior == "gaussian":
         implied["loss.kl"] = GAUSSIAN_KL
     if not resuming and given & {"audio.f0_min", "audio.f0_max"}:
         implied["data.f0_limits"] = "fixed"
+    no_muon = not (resuming or config.optimizer.muon_learning_rate)  # then no network has it
     for network, section in OPTIMIZERS.items():
-        if config.optimizer.of(network).name != "adamw":
+        if config.optimizer.of(network).name != "adamw" or no_muon:
             implied[f"{section}.muon_learning_rate"] = None
     # A cosine that ended with the run is stretched, or the added steps would learn nothing.
     last, before = config.train.max_steps, start.train.max_steps if resuming else 0

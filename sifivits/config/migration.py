@@ -31,6 +31,4 @@ WHEN_ABSENT: dict[str, Any] = {
 
 def migrate(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The nested settings of a checkpoint, a weights export or a run's `config.yaml`."""
-    settings = WHEN_ABSENT | dict(dotted(stored))
-    settings["data.f0_tracker"] = settings["data.f0_tracker"] or WHEN_ABSENT["data.f0_tracker"]
-    return nested(settings)
+    return nested(WHEN_ABSENT | dict(dotted(stored)))

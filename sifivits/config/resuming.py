@@ -1,13 +1,15 @@
 """A stored run owns its settings. A launch changes only those that the user has changed since."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from sifivits.config.keys import DEFAULTS, dotted
+from sifivits.config.checks import SCHEDULES
+from sifivits.config.keys import dotted, settings_of
 from sifivits.config.loading import (
     BaseConfig,
     Setting,
@@ -16,6 +18,7 @@ from sifivits.config.loading import (
     read_written,
     resolve,
     validate,
+    value_if_unset,
 )
 from sifivits.config.migration import migrate
 from sifivits.config.parsing import read_tree
@@ -24,14 +27,18 @@ from sifivits.utils.errors import UserError, did_you_mean, some_of
 from sifivits.utils.files import atomic_write, write_json
 
 CONFIG_FILE, GIVEN_FILE = "config.yaml", "given.json"
+SCHEDULE_ENDS = [f"{section}.steps" for section in SCHEDULES.values()]
 
 
 class Given(BaseModel):
-    """What the user has given in all launches so far, by dotted key."""
+    """What earlier launches were given, by dotted key."""
 
     recipe: str | None = None
-    files: dict[str, dict[str, Any]] = {}  # by the file's name, as each was last read
-    command_line: dict[str, Any] = {}
+    recipe_values: dict[str, Any] = {}  # as the recipe had them when the run started
+    file_name: str | None = None
+    file: dict[str, Any] = {}  # as it was last read
+    command_line: dict[str, Any] = {}  # of all launches
+    resolved: dict[str, Any] = {}  # as written to `config.yaml`, so that edits there are seen
 
 
 class Launch(NamedTuple):
@@ -57,15 +64,25 @@ def load_launch(
             f"{folder} was started from the recipe {given.recipe}, not {written.recipe}. "
             "Leave out -c to resume it, or name a new run with -m."
         )
-    changes = _file_changes(written, given, stored) | written.command_line
+    if source is not None and Path(source).resolve() == (folder / CONFIG_FILE).resolve():
+        written = replace(written, file={}, file_name=None)  # it is read as the stored settings
     stored.pop("run.root", None)  # the run is where it was found, which may be a new place
-    notes = [*written.notes, *_kept_against_recipe(written, given, stored | changes)]
+    changes = _take_edits(stored, given) | _file_changes(written, given) | written.command_line
+    for key in [key for key in SCHEDULE_ENDS if key in changes]:
+        if given.command_line.get(key) == changes[key].value:
+            del changes[key]  # a repeated override must not undo the stretching of a cosine
+    for key in changes.keys() & stored.keys() - written.command_line.keys():
+        if changes[key].value == stored[key].value:
+            del changes[key]
+    notes = [*written.notes, *_kept_against_recipe(written, given, stored)]
     dictionary = stored["data.dictionary"].value if "data.dictionary" in stored else None
     if dictionary and "data.dictionary" not in changes and not Path(str(dictionary)).exists():
         notes.append(f"{dictionary} is gone, so the run keeps the entries that it read.")
         del stored["data.dictionary"]
-    config = resolve(stored, changes | root, source or str(folder / CONFIG_FILE), resuming=True)
-    return Launch(config, notes, _updated(given, written))
+    given = _updated(given, written)
+    pinned = {*given.file, *given.command_line} - {*SCHEDULE_ENDS}
+    config = resolve(stored, changes | root, source or str(folder / CONFIG_FILE), pinned=pinned)
+    return Launch(config, notes, given)
 
 
 def store_settings(folder: Path, config: Config, given: Given | None) -> None:
@@ -74,7 +91,7 @@ def store_settings(folder: Path, config: Config, given: Given | None) -> None:
         yaml.safe_dump(tree, file, encoding="utf-8", allow_unicode=True, sort_keys=False)
     # Second: after a kill between the two, the same changes are simply applied again.
     if given is not None:
-        write_json(folder / GIVEN_FILE, given.model_dump())
+        write_json(folder / GIVEN_FILE, given.model_dump() | {"resolved": settings_of(config)})
 
 
 def _stored_settings(folder: Path) -> Settings:
@@ -105,35 +122,42 @@ def _read_given(folder: Path) -> Given:
         ) from error
 
 
-def _file_changes(written: Written, given: Given, stored: Settings) -> Settings:
+def _take_edits(stored: Settings, given: Given) -> Settings:
+    """What the user has edited in the run's `config.yaml`. `stored` gets the old values back."""
+    edits = {}
+    for key, setting in stored.items():
+        if (before := given.resolved.get(key, setting.value)) != setting.value:
+            edits[key] = setting._replace(is_the_users=True)
+            stored[key] = setting._replace(value=before)
+    return edits
+
+
+def _file_changes(written: Written, given: Given) -> Settings:
     """The keys that were added to the user's file, edited or removed since it was last read."""
-    before = given.files.get(written.file_name or "", {})
     changes = {
         key: setting
         for key, setting in written.file.items()
-        if key not in before or before[key] != setting.value
+        if key not in given.file or given.file[key] != setting.value
     }
-    for key in before.keys() - written.file.keys() - given.command_line.keys():
-        default = Setting(DEFAULTS.get(key), "the defaults", is_the_users=False)
-        changes[key] = written.recipe_settings.get(key, default)
-    return {
-        key: setting
-        for key, setting in changes.items()
-        if key not in stored or stored[key].value != setting.value
-    }
+    if written.file_name == given.file_name:
+        for key in given.file.keys() - written.file.keys() - given.command_line.keys():
+            changes[key] = Setting(value_if_unset(key, written), "the defaults", is_the_users=False)
+    return changes
 
 
-def _kept_against_recipe(written: Written, given: Given, settings: Settings) -> list[str]:
-    own = {*written.file, *written.command_line, *given.command_line}
+def _kept_against_recipe(written: Written, given: Given, stored: Settings) -> list[str]:
+    at_start = given.recipe_values if given.recipe else {}
     kept = [
         key
         for key, setting in written.recipe_settings.items()
-        if key not in own and key in settings and settings[key].value != setting.value
+        if key not in {*written.own, *given.command_line}
+        and key in stored
+        and setting.value not in (stored[key].value, at_start.get(key, stored[key].value))
     ]
     if not kept:
         return []
     return [
-        f"The run keeps its own {some_of(kept)}, where the recipe {written.recipe} has other "
+        f"The run keeps its own {some_of(kept)}, where the recipe {written.recipe} now has other "
         "values. To change one, give it as KEY=VALUE."
     ]
 
@@ -142,9 +166,9 @@ def _updated(given: Given, written: Written) -> Given:
     def values(settings: Settings) -> dict[str, Any]:
         return {key: setting.value for key, setting in settings.items()}
 
-    files = {written.file_name: values(written.file)} if written.file_name else {}
-    return Given(
-        recipe=given.recipe or written.recipe,
-        files=given.files | files,
-        command_line=given.command_line | values(written.command_line),
-    )
+    news: dict[str, Any] = {"command_line": given.command_line | values(written.command_line)}
+    if written.file_name:
+        news |= {"file_name": written.file_name, "file": values(written.file)}
+    if not given.recipe:
+        news |= {"recipe": written.recipe, "recipe_values": values(written.recipe_settings)}
+    return given.model_copy(update=news)

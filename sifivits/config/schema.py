@@ -301,7 +301,7 @@ class ExcitationConfig(Section):
     voiced_noise: NonNegativeFloat = 0.0
     """Noise added to the sines where they sound."""
     unvoiced_noise: NonNegativeFloat = 0.33
-    """Noise that stands in for the sines where they are silent."""
+    """Noise in place of the sines in unvoiced frames of `raw` F0, and in clips that have no F0."""
     dilation_f0: F0Kind = "continuous"
     """The F0 behind the pitch-dependent dilations: `raw` or `continuous`."""
     dilation_rate: Literal["full", "stage"] = "full"

@@ -1,7 +1,9 @@
 """A text and its transcript in one spelling, so that only errors of speech count."""
 
+import functools
 import re
 import unicodedata
+from collections.abc import Callable
 
 from rapidfuzz.distance import Levenshtein
 
@@ -10,11 +12,13 @@ from sifivits.utils.extras import from_extra
 # A pronunciation in [[ ]], or a number with its signs. Each can be spelt in several ways.
 _OPEN_SPELLING = re.compile(
     r"\[\[[^\[\]]+\]\]"
-    r"|(?P<currency>[$£€])?(?P<number>[0-9]+(?:[.,][0-9]+)*)(?P<suffix>(?:st|nd|rd|th)\b| ?%)?"
+    r"|(?P<currency>[$£€])?(?P<number>[0-9]+(?:[.,][0-9]+)*)"
+    r"(?:(?P<suffix>(?:st|nd|rd|th)\b| ?%)| (?P<scale>thousand|[mb]illion)\b)?"
 )
 ENGLISH_SIGNS = {"$": "dollar", "£": "pound", "€": "euro", "%": "percent"}
 ENGLISH_TITLES = {"mr": "mister", "mrs": "missus", "dr": "doctor"}
-MAX_DIGITS = 15  # longer numbers are read digit by digit
+UNRELIABLE = {"am"}  # num2words fails or hangs on ordinary numbers there
+MAX_DIGITS = 9  # longer numbers are read digit by digit
 MAX_PRONOUNCED_WORDS = 3  # that one [[ ]] may stand for
 
 
@@ -65,29 +69,35 @@ def _spellings(text: str, language: str, heard: list[str]) -> list[list[str]]:
 
 def _readings(found: re.Match[str], language: str) -> list[str]:
     library, written = from_extra("num2words", "eval"), found["number"]
-    if language not in library.CONVERTER_CLASSES:
+    if language not in library.CONVERTER_CLASSES or language in UNRELIABLE:
         return [plain(found[0])]
+    say = functools.partial(library.num2words, lang=language)
     digits, suffix = re.sub("[.,]", "", written), (found["suffix"] or "").strip()
     readings = []
     if len(digits) <= MAX_DIGITS:
-        english = language == "en"
-        kinds = ["ordinal"] if suffix.isalpha() else ["cardinal"]
-        # Other languages mark an ordinal by a full stop, or not at all.
-        kinds += ["year"] if english else ["ordinal"] if language in ("de", "nl") else []
-        point = "." if english else ","
-        whole, _, fraction = written.rpartition(point) if point in written else (written, "", "")
-        whole = re.sub("[.,]", "", whole)
-        if fraction:
-            readings.append(library.num2words(f"{whole}.{fraction}", lang=language))
-        else:
-            readings += [library.num2words(int(whole), lang=language, to=kind) for kind in kinds]
-        if english:
-            readings += [reading.replace(" and ", " ") for reading in readings]
-            if len(digits) == 4 and digits[1] != "0" and not fraction:
-                hundreds, rest = (library.num2words(part) for part in divmod(int(digits), 100))
-                readings += [f"{hundreds} hundred{link}{rest}" for link in (" and ", " ")]
-    readings.append(" ".join(library.num2words(int(digit), lang=language) for digit in digits))
+        # Either mark groups digits in some languages, and starts a fraction in others.
+        if re.fullmatch(r"[0-9]+([.,][0-9]{3})*", written):
+            readings += _whole_readings(int(digits), say, language, ordinal=suffix.isalpha())
+        *groups, fraction = re.split("[.,]", written)
+        if groups:
+            point = getattr(library.CONVERTER_CLASSES[language], "pointword", "")
+            start = f"{say(int(''.join(groups)))} {point}"
+            readings += [" ".join([start, *map(say, map(int, fraction))])]
+            readings += [f"{start} {say(int(fraction))}"]
+    readings.append(" ".join(map(say, map(int, digits))))
+    readings = [f"{reading} {found['scale'] or ''}" for reading in readings]
     if language == "en" and (unit := ENGLISH_SIGNS.get(found["currency"] or suffix)):
-        plural = "s" if found["currency"] and written != "1" else ""
+        plural = "s" if found["currency"] and found[0][1:] != "1" else ""
         readings = [f"{reading} {unit}{plural}" for reading in readings]
     return [plain(reading) for reading in readings]
+
+
+def _whole_readings(
+    number: int, say: Callable[..., str], language: str, *, ordinal: bool
+) -> list[str]:
+    if language != "en":  # some mark an ordinal only by a full stop
+        return [say(number), *([say(number, to="ordinal")] if language in ("de", "nl") else [])]
+    readings = [say(number, to="ordinal" if ordinal else "cardinal"), say(number, to="year")]
+    if 1100 <= number < 10000 and number % 100:
+        readings.append(f"{say(number // 100)} hundred and {say(number % 100)}")
+    return [*readings, *(reading.replace(" and ", " ") for reading in readings)]
