@@ -175,7 +175,13 @@ def test_the_first_phase_learns_the_latent_and_counts_towards_the_time_limit(
     assert "Learning one" not in caplog.text
     assert run_recipe(project, piper_model, "train.max_minutes=1e-6") == 0
     assert "Stopped while learning the posterior" in caplog.text
-    assert "G left fresh: posterior_encoder, latent_to_mel." in caplog.text
+    assert "G left fresh: posterior_encoder, latent_to_mel, vocoder, envelope." in caplog.text
+
+    parts = "finetune.parts=[text_encoder, flow, vocoder]"
+    assert run_recipe(project, piper_model, parts, "finetune.posterior_steps=1", name="kept") == 0
+    small, kept = (load(project.root / n, "G", 2)["config"]["vocoder"] for n in ("text", "kept"))
+    assert small["filter_kernel_sizes"] == [5] != kept["filter_kernel_sizes"]
+    assert "text_encoder, flow, vocoder, envelope." in caplog.text
 
     losses = []
     for steps in (2, 40):

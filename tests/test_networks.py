@@ -5,6 +5,7 @@ from torch import nn
 
 from sifivits.batch import Excitation, Pitch
 from sifivits.commons import Noise
+from sifivits.data_utils.collate import collate
 from sifivits.losses import least_squares
 from sifivits.models.duration import DurationDiscriminator
 from sifivits.models.encoders import ExpandedText, TextEncoder
@@ -17,6 +18,10 @@ from sifivits.modules.layers import conv, normed
 from sifivits.sifigan.discriminators import WaveformDiscriminator
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.generator import SiFiGAN
+from sifivits.training.plan import make_plan
+from sifivits.training.state import State
+from sifivits.training.step import train_step
+from sifivits.training.world import World
 
 
 @pytest.fixture(autouse=True)
@@ -136,6 +141,15 @@ def test_44khz_recipe_has_the_intended_size():
         ]
     millions = [sum(p.numel() for p in network.parameters()) / 1e6 for network in networks]
     assert millions == pytest.approx([59, 66, 1], rel=0.1, abs=0.5)
+
+
+def test_the_22khz_recipe_takes_a_step_with_all_three_optimisers(project):
+    early = [f"schedule.{kind}_adversarial_start=0" for kind in ("waveform", "duration")]
+    config = config_of("22khz", *project.settings, *early, "train.segment_frames=8")
+    plan = make_plan(config, project.root)
+    state = State(plan.config, World(torch.device("cpu")), symbols=len(plan.symbols), speakers=2)
+    metrics = train_step(state, collate([plan.train[0]], plan.config, seed=0))
+    assert all(0 < metrics[f"grad_norm/{name}"] < torch.inf for name in ("G", "D", "DUR"))
 
 
 def test_intonation_draws_the_readings_that_regression_would_average():

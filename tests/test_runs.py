@@ -247,7 +247,7 @@ def test_changed_settings_are_applied_or_refused(project, filelist, tmp_path, ca
         project.train(f"data.train={other}")
     project.train("train.max_steps=3", "optimizer.betas=[0.5, 0.9]", "train.batch_size=11")
     assert "train.batch_size: 3 -> 11" in caplog.text
-    assert load(run, "D", 3)["optimizer"]["param_groups"][0]["betas"] == (0.5, 0.9)
+    assert load(run, "DUR", 3)["optimizer"]["param_groups"][0]["betas"] == (0.5, 0.9)
 
 
 def test_validation_is_a_repeatable_weighted_mean_that_leaves_training_alone(project, filelist):

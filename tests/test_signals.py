@@ -2,14 +2,14 @@ import librosa
 import numpy as np
 import pytest
 import torch
-from helpers import config_of
+from helpers import TINY, config_of, wake
 
 from sifivits.batch import Pitch
 from sifivits.commons import FixedNoise, Noise
 from sifivits.data_utils.f0 import continuous_f0, repair_octaves, track_f0
 from sifivits.mel_processing import log_mel, spectrogram, stft_magnitude
 from sifivits.mel_scale import mel_filters
-from sifivits.sifigan.envelope import filter_and_sum, log_responses
+from sifivits.sifigan.envelope import EnvelopeFilter, filter_and_sum, log_responses
 from sifivits.sifigan.excitation import make_excitation
 from sifivits.sifigan.residual import cheaptrick, residual_loss
 
@@ -80,6 +80,16 @@ def test_envelope_filter_is_causal_and_has_the_asked_gains_in_the_asked_frames()
     knots_hz = 700 * np.expm1(np.linspace(0, np.log1p(8000 / 700), 32))
     spectrum = np.abs(np.fft.rfft(filtered[900:2000].numpy(), RATE))
     np.testing.assert_allclose(np.log(spectrum[knots_hz.round().astype(int)]), gains, atol=0.05)
+
+
+def test_envelope_filter_cannot_modulate_a_steady_sound_at_the_frame_rate():
+    config, time = config_of(TINY), torch.arange(48 * HOP) / RATE
+    envelope = wake(EnvelopeFilter(config))
+    waves = (2 * torch.pi * 1000 * time).sin().expand(1, 3, -1)
+    filtered = envelope(waves, torch.ones(1, 4, 48), torch.zeros(1, 4, 1)).detach()
+    spectrum = torch.fft.rfft(filtered[0, 16 * HOP : 32 * HOP]).abs()
+    tone, frame_rate = 256, 16  # in bins
+    assert spectrum[[tone - frame_rate, tone + frame_rate]].max() < 1e-3 * spectrum[tone]
 
 
 def test_each_signal_type_is_a_channel():

@@ -7,7 +7,7 @@ import torch
 from helpers import load
 
 from sifivits import UserError, Voice
-from sifivits.models.flow import Flow
+from sifivits.models.latent_sampler import LatentSampler
 from sifivits.models.synthesizer import Synthesizer
 
 
@@ -55,9 +55,12 @@ def test_speed_scales_the_length_within_a_frame(voice, speed):
 
 
 @pytest.mark.parametrize("follows", [True, False])
-def test_flow_sees_a_shift_only_if_configured(project, follows, monkeypatch):
+def test_prior_sees_a_shift_only_if_configured(project, follows, monkeypatch):
     voice, seen = Voice.load(project.train(f"model.flow.follows_shift={follows}")), []
-    monkeypatch.setattr(Flow, "inverse", lambda _, latent, *rest: seen.append(rest[2].hz) or latent)
+    sample = LatentSampler.sample
+    monkeypatch.setattr(
+        LatentSampler, "sample", lambda *all_: seen.append(all_[3].hz) or sample(*all_)
+    )
     for shift in (0, 12):
         voice.say("ma", pitch=shift, noise=0)
     torch.testing.assert_close(seen[1], seen[0] * (2 if follows else 1))

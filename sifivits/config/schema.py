@@ -321,8 +321,8 @@ class EnvelopeConfig(Section):
     """The number of those layers."""
     extra_signals: tuple[SignalType, ...] = ("pulses", "noise")
     """Signals that are filtered even if SiFi-GAN's own `excitation.signal_types` lack them."""
-    subframes: PositiveInt = 2
-    """How many times in a frame the filters are set. More give sharper consonants."""
+    subframes: Annotated[int, Field(ge=1, le=2)] = 2
+    """Whether the filters are set once or twice in each frame."""
 
 
 class VocoderConfig(Section):

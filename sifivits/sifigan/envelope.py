@@ -51,6 +51,8 @@ class EnvelopeFilter(nn.Module):
         with full_precision(waves):
             gains = self.gains(hidden.float()).unflatten(1, (-1, self.subframes, self.knots))
             gains = gains.permute(0, 1, 4, 2, 3).flatten(2, 3)  # [B, waves, subframes, knots]
+            if self.subframes == 2:
+                gains = without_alternation(gains)
             gains = (GAIN_SCALE * gains + self.first_gains).clamp(max=MOST_LOG_GAIN)
             return filter_and_sum(waves, gains @ self.responses, self.hop)
 
@@ -65,6 +67,16 @@ class PlainConvolutions(nn.ModuleList):
         for layer in self:
             hidden = hidden + layer(F.leaky_relu(hidden.mT, 0.1)).mT
         return hidden
+
+
+def without_alternation(gains: Tensor) -> Tensor:
+    """Smooth [B, N, subframes, knots] in time, by a kernel that has a null at the frame rate.
+
+    The network can learn to alternate between a frame's two halves. That puts sidebands around
+    each harmonic, which cost little at the speaker's own pitch but ruin a shifted one.
+    """
+    padded = torch.cat([gains[:, :, 1:2], gains, gains[:, :, -2:-1]], dim=2)
+    return (padded[:, :, :-2] + 2 * gains + padded[:, :, 2:]) / 4
 
 
 def filter_and_sum(waves: Tensor, responses: Tensor, hop: int) -> Tensor:

@@ -12,6 +12,7 @@ from sifivits.checkpoint_files import Checkpoint, is_imported, read_checkpoint
 from sifivits.config.keys import differences
 from sifivits.config.schema import Config, FinetuneConfig, Part
 from sifivits.models.parts import belongs_to
+from sifivits.piper.shape import SMALL_VOCODER
 from sifivits.training.state import State
 from sifivits.utils.errors import UserError, some_of
 
@@ -90,8 +91,9 @@ def _load_generator(
 
 def _loads_vocoder(base: Checkpoint, config: Config) -> bool:
     """Piper's decoder is taken whole or not at all."""
-    same_width = base["config"]["vocoder"]["channels"] == config.vocoder.channels
-    return loads(config.finetune, "vocoder") and (same_width or not is_imported(base))
+    theirs = Config.model_validate(base["config"]).vocoder
+    fits = all(getattr(theirs, key) == getattr(config.vocoder, key) for key in SMALL_VOCODER)
+    return loads(config.finetune, "vocoder") and (fits or not is_imported(base))
 
 
 def _offered_weights(
