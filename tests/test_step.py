@@ -99,6 +99,7 @@ def test_discriminators_learn_that_recordings_and_aligned_durations_are_real(pro
     state, batch = project.state_and_batch(
         "optimizer.learning_rate=0.01",
         "discriminator.spectral.channels=8",
+        "discriminator.spectral.max_channels=8",
         "discriminator.period.channels=16",
         "discriminator.period.max_channels=16",
     )
