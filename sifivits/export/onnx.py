@@ -1,7 +1,7 @@
 """Export of a synthesizer as one ONNX graph from ids to audio.
 
-`docs/export.md` lists the inputs of the graph. This module also holds the seeded noise that the
-graph uses.
+`docs/export.md` lists the inputs of the graph. This module also holds the parts that the graph
+computes in its own way: the seeded noise and the Fourier transforms.
 """
 
 import logging
@@ -22,6 +22,7 @@ from sifivits.commons import LOOP_SAMPLES, Noise, noise_loops
 from sifivits.controls import NO_CONTROLS, ProsodyControls
 from sifivits.export.rewrites import conv1d_to_conv2d, make_optional
 from sifivits.models.synthesizer import Synthesizer
+from sifivits.sifigan.envelope import FFT_HOPS
 from sifivits.utils.extras import import_optional
 
 OPSET = 18
@@ -90,6 +91,8 @@ class ExportWrapper(nn.Module):
     def __init__(self, synthesizer: Synthesizer) -> None:
         super().__init__()
         self.synthesizer = _fold_weight_norm(synthesizer)
+        if (envelope := self.synthesizer.envelope) is not None:
+            envelope.filter_frames = FilterByProducts(envelope.hop)
         self.loops = nn.Buffer(noise_loops(len(synthesizer.config.signal_types)))
 
     def forward(
@@ -141,6 +144,23 @@ class ExportWrapper(nn.Module):
             controls=controls,
         )
         return output.audio[None, None], durations, output.f0[None]
+
+
+class FilterByProducts(nn.Module):
+    """`filter_by_fft` as matrix products, which onnxruntime runs far faster than its DFT."""
+
+    def __init__(self, hop: int) -> None:
+        super().__init__()
+        spectra = torch.fft.rfft(torch.hann_window(2 * hop).diag(), FFT_HOPS * hop)
+        unit = torch.eye(spectra.shape[1], dtype=spectra.dtype)
+        self.cosines = nn.Buffer(spectra.real.contiguous())  # [2 * hop, bins], with the window
+        self.sines = nn.Buffer(spectra.imag.contiguous())
+        self.inverse = nn.Buffer(torch.fft.irfft(torch.cat([unit, 1j * unit])))
+
+    def forward(self, frames: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
+        even, odd = frames @ self.cosines, frames @ self.sines
+        parts = [even * real - odd * imaginary, even * imaginary + odd * real]
+        return torch.cat([part.sum(1) for part in parts], dim=2) @ self.inverse
 
 
 @dataclass(frozen=True, kw_only=True)

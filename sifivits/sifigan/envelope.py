@@ -1,5 +1,7 @@
 """Filters that the latent sets for each frame, so that convolutions need not learn formants."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,8 @@ FFT_HOPS = 4  # the FFT size in hops: two for a frame's window, and two for the 
 GAIN_SCALE = 2.0  # so that small weights can span the dynamic range of speech
 INITIAL_LOG_GAINS = (-2.0, -4.0)  # of the vocoder's output, and of the far louder excitation
 MAX_LOG_GAIN = 8.0  # far above any useful gain; it keeps the output finite for an extreme latent
+
+FrameFilter = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 class EnvelopeFilter(nn.Module):
@@ -35,6 +39,7 @@ class EnvelopeFilter(nn.Module):
         self.first_gains = nn.Buffer(first[:, None, None], persistent=False)
         responses = log_responses(self.knots, FFT_HOPS * self.hop, config.audio.sample_rate)
         self.responses = nn.Buffer(responses, persistent=False)
+        self.filter_frames: FrameFilter = filter_by_fft  # an ONNX export replaces it
 
     @torch.no_grad()
     def set_flat(self, *, vocoder: float, tones: float, noise: float) -> None:
@@ -56,7 +61,7 @@ class EnvelopeFilter(nn.Module):
             if self.subframes == 2:
                 gains = without_alternation(gains)
             gains = (GAIN_SCALE * gains + self.first_gains).clamp(max=MAX_LOG_GAIN)
-            return filter_and_sum(waves, gains @ self.responses, self.hop)
+            return filter_and_sum(waves, gains @ self.responses, self.hop, self.filter_frames)
 
 
 class PlainConvolutions(nn.ModuleList):
@@ -81,19 +86,29 @@ def without_alternation(gains: Tensor) -> Tensor:
     return (padded[:, :, :-2] + 2 * gains + padded[:, :, 2:]) / 4
 
 
-def filter_and_sum(waves: Tensor, responses: Tensor, hop: int) -> Tensor:
+def filter_by_fft(frames: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
+    """Window `frames` [B, N, T, 2 * hop], filter them, and sum over N into [B, T, FFT size].
+
+    The filters' responses are `real` and `imaginary`, each [B, N, T, bins].
+    """
+    window = torch.hann_window(frames.shape[3], device=frames.device)
+    spectra = torch.fft.rfft(frames * window, FFT_HOPS * frames.shape[3] // 2)
+    return torch.fft.irfft((spectra * torch.complex(real, imaginary)).sum(1))
+
+
+def filter_and_sum(
+    waves: Tensor, responses: Tensor, hop: int, filter_frames: FrameFilter = filter_by_fft
+) -> Tensor:
     """Overlap-add `waves` [B, N, frames * hop] through `responses` [B, N, frames, 2 * bins]."""
     # Add one frame at each end, so that the windows sum to 1 at every sample.
     responses = torch.cat([responses[:, :, :1], responses, responses[:, :, -1:]], dim=2)
     margin = 3 * hop // 2
-    frames = F.pad(waves, (margin, margin)).unfold(2, 2 * hop, hop)
-    spectra = torch.fft.rfft(
-        frames * torch.hann_window(2 * hop, device=waves.device), FFT_HOPS * hop
-    )
+    blocks = F.pad(waves, (margin, margin)).unflatten(2, (-1, hop))
+    frames = torch.cat([blocks[:, :, :-1], blocks[:, :, 1:]], dim=3)
     log_magnitude, phase = responses.chunk(2, dim=3)
     magnitude = log_magnitude.exp()
-    spectra = spectra * torch.complex(magnitude * phase.cos(), magnitude * phase.sin())
-    hops = torch.fft.irfft(spectra.sum(1)).chunk(FFT_HOPS, dim=2)
+    filtered = filter_frames(frames, magnitude * phase.cos(), magnitude * phase.sin())
+    hops = filtered.chunk(FFT_HOPS, dim=2)
     delayed = [
         F.pad(chunk.flatten(1), (i * hop, (FFT_HOPS - i) * hop)) for i, chunk in enumerate(hops)
     ]

@@ -18,7 +18,7 @@ from sifivits.cli import main
 from sifivits.commons import noise_loops
 from sifivits.config.schema import Config
 from sifivits.controls import NO_CONTROLS
-from sifivits.export.onnx import HashedNoise
+from sifivits.export.onnx import FilterByProducts, HashedNoise
 from sifivits.export.parity import random_tokens
 from sifivits.export.piper_config import make_piper_config
 from sifivits.export.runtimes import default_inputs, sherpa_tokens
@@ -26,6 +26,7 @@ from sifivits.export.voice import export_voice
 from sifivits.inference.backends.base import SynthesisOptions
 from sifivits.inference.backends.onnx import OnnxBackend
 from sifivits.inference.backends.torch import TorchBackend
+from sifivits.sifigan.envelope import filter_by_fft
 from sifivits.text.symbols import SymbolTable
 
 PIPER = Path(sys.executable).with_name("piper")
@@ -115,6 +116,15 @@ def test_a_graph_that_differs_is_not_written(trained, tmp_path, monkeypatch, cap
         export_voice(trained, tmp_path / "voice.onnx")
     assert not list(tmp_path.iterdir())
     assert "Text 1 of 3 with 250 symbols differs" in caplog.text
+
+
+@pytest.mark.parametrize("hop", [6, 128, 256])
+def test_the_exported_filter_equals_the_fft(hop):
+    torch.manual_seed(0)
+    frames, responses = torch.randn(1, 3, 5, 2 * hop), torch.randn(2, 1, 3, 5, 2 * hop + 1)
+    expected = filter_by_fft(frames, *responses)
+    found = FilterByProducts(hop)(frames, *responses)
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
 
 
 def test_hashed_noise_is_white_gaussian_and_never_repeats():
