@@ -12,7 +12,9 @@ from sifivits.cli.arguments import parse_arguments
 from sifivits.utils.errors import UserError, wrap_system_errors
 
 SIGNAL_STATUS = 128  # a shell reports this plus the number of the signal that ended a command
-GC_THRESHOLD = 50_000  # with the default of 700, importing torch spends much time collecting
+# With the default of 700, importing torch spends much time collecting. With a far higher value,
+# the buffers of closed audio files would pile up, because PyAV keeps them in reference cycles.
+GC_THRESHOLD = 10_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:

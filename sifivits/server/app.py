@@ -1,5 +1,6 @@
 """The server's routes, who may use them, and how it starts."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -24,6 +25,7 @@ from sifivits.utils.terminal import package_log
 log = logging.getLogger(__name__)
 
 KEY_VARIABLE = "SIFIVITS_API_KEY"  # an option would show the key to every user of the machine
+GC_THRESHOLDS = (700, 2, 2)
 
 
 def serve(paths: Sequence[Path], *, host: str, port: int, device: str) -> None:
@@ -41,6 +43,9 @@ def serve(paths: Sequence[Path], *, host: str, port: int, device: str) -> None:
         log.info(
             "Serving %s at http://%s:%d/v1", some_of(voices), address, listener.getsockname()[1]
         )
+        # An encoder's buffers are in reference cycles, so only frequent collections free them.
+        gc.freeze()
+        gc.set_threshold(*GC_THRESHOLDS)
         config = uvicorn.Config(build_app(voices, key), log_level="warning", ws="none")
         uvicorn.Server(config).run([listener])  # on a signal, it finishes the requests in progress
 
