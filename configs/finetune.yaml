@@ -9,7 +9,7 @@ loss:
 optimizer:
   learning_rate: 2e-3
   muon_learning_rate: 3e-3
-  gentle_parts: [text_encoder, flow]
+  gentle_parts: [text_encoder]  # with a Gaussian prior, such as Piper's, the flow is added
   gentle_learning_rate: 5e-4
   D: {muon_learning_rate: 2e-3}
 schedule:

@@ -106,6 +106,9 @@ def _implied(
             implied |= PUBLISHED_ARCHITECTURE
         elif config.model.prior == "gaussian":
             implied["loss.kl"] = GAUSSIAN_KL
+        gentle = config.optimizer.gentle_parts
+        if config.model.prior == "gaussian" and gentle == ("text_encoder",):
+            implied["optimizer.gentle_parts"] = [*gentle, "flow"]  # the two form that prior
         if config.shifted_targets.share and "shifted_targets.share" in user_keys:
             implied["model.flow.follows_shift"] = False  # its latent belongs to the unshifted clip
         if config.data.train == BUILT_IN_CORPUS and config.data.frontend == "auto":

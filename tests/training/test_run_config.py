@@ -9,6 +9,7 @@ from sifivits import UserError
 from sifivits.cli import main
 from sifivits.config import layers
 from sifivits.config.keys import with_values
+from sifivits.config.loading import load_config
 from sifivits.training.run_config import load_launch_config, store_settings
 
 
@@ -102,6 +103,14 @@ def test_a_value_that_the_user_has_set_follows_no_other(launch):
 def test_a_removed_line_gives_what_a_new_run_would_have(launch):
     launch("model.prior: gaussian\nloss.kl: 0.8")
     assert launch("model.prior: gaussian").loss.kl == 0.5
+
+
+@pytest.mark.parametrize(
+    ("prior", "gentle"),
+    [("flow_matching", ("text_encoder",)), ("gaussian", ("text_encoder", "flow"))],
+)
+def test_finetune_trains_the_flow_gently_only_in_a_gaussian_prior(prior, gentle):
+    assert load_config("finetune", [f"model.prior={prior}"]).optimizer.gentle_parts == gentle
 
 
 def test_a_dictionary_file_that_is_gone_does_not_stop_the_run(launch, tmp_path):
