@@ -1,5 +1,5 @@
 # docker build -t sifivits .
-# docker run --gpus all --shm-size=2g -v "$PWD":/work sifivits train -c my_voice.yaml
+# docker run --init --gpus all --shm-size=2g -v "$PWD":/work sifivits train -c my_voice.yaml
 #
 # torch's wheel brings its own CUDA libraries, so only the host's driver is needed. For a driver
 # older than 580, add --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu126.

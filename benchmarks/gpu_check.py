@@ -86,7 +86,10 @@ class Checks:
         memory = torch.cuda.get_device_properties(0).total_memory if self.gpus else 0
         batch_size = 32 if memory > 30e9 else 8 if memory > 10e9 else 2
         options = ["-c", "22khz" if self.gpus else TINY, f"--batch-size={batch_size}"]
-        return self._run([ROOT / "benchmarks/speed.py", *options, "--no-loader"])
+        output = self._run([ROOT / "benchmarks/speed.py", *options, "--no-loader"])
+        if "slower plain step" in output:  # the fast path failed, so both sides were plain
+            raise CheckError(output)
+        return output
 
     def close(self) -> None:
         for process in self._processes:

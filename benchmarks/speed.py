@@ -46,6 +46,7 @@ from sifivits.training.setup import describe_voice
 from sifivits.training.state import State
 from sifivits.training.step import train_step
 from sifivits.training.trial import run_trials
+from sifivits.utils.allocator import keep_freed_memory
 from sifivits.utils.terminal import print_table
 
 FRAMES, SYMBOLS, MATRIX = 400, 60, 2048
@@ -148,6 +149,8 @@ def count_calls(step: Step) -> Counter[str]:
 def measure_step(config: Config, steps: int, *, plain: bool) -> dict[str, str]:
     dist = DistContext(set_device(config.train))
     on_gpu = dist.device.type == "cuda"
+    if not (plain or on_gpu):
+        keep_freed_memory()  # as a run does
     state = (plain_state if plain else State)(config, dist, symbols=SYMBOLS, speakers=1)
     batch, dynamo = made_up_batch(config).to(dist.device), torch._dynamo.utils.counters
     print(describe(dist.device, 1, state.precision), flush=True)

@@ -665,7 +665,8 @@ class TrainConfig(Section):
     trains on the CPU instead, and `cpu` always does."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """`fp32`, or mixed precision in `bf16` or `fp16`. `auto` is bf16 on a GPU that supports it,
-    fp16 on a T4 or a V100, and otherwise fp32."""
+    and fp16 on a T4 or a V100. On a CPU with bf16, it is bf16 for the large models. Otherwise it
+    is fp32."""
     tf32: bool = True
     """Whether a GPU may use TF32 for the networks' float32 products and convolutions."""
     compile: bool | None = None

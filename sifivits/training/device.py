@@ -6,7 +6,8 @@ from pathlib import Path
 
 import torch
 
-from sifivits.config.schema import TrainConfig
+from sifivits.config.schema import Config, TrainConfig
+from sifivits.sifigan.discriminators import MIN_WIDTH_FOR_PRODUCTS
 from sifivits.utils.concurrency import available_cores
 from sifivits.utils.errors import UserError
 
@@ -99,19 +100,28 @@ def choose_kernels(config: TrainConfig, device: torch.device) -> None:
         torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a slow plan for each new length
 
 
-def choose_precision(config: TrainConfig, device: torch.device) -> str:
+def choose_precision(config: Config, device: torch.device) -> str:
+    wanted = config.train.precision
     if device.type != "cuda":
-        return "fp32" if config.precision == "auto" else config.precision
-    has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    if config.precision == "bf16" and not has_bf16:
+        # Only a wide discriminator has products that are large enough to repay the casts.
+        is_wide = config.discriminator.period.max_channels >= MIN_WIDTH_FOR_PRODUCTS
+        return wanted if wanted != "auto" else "bf16" if is_wide and has_bf16(device) else "fp32"
+    if wanted == "bf16" and not has_bf16(device):
         raise UserError(
             "train.precision is bf16, which this GPU does not support. Set it to fp16 or fp32."
         )
-    if config.precision != "auto":
-        return config.precision
-    if has_bf16:
+    if wanted != "auto":
+        return wanted
+    if has_bf16(device):
         return "bf16"
     return "fp16" if torch.cuda.get_device_capability(device) >= FIRST_WITH_TENSOR_CORES else "fp32"
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bf16. An emulation would be slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def describe(device: torch.device, ranks: int, precision: str) -> str:

@@ -34,6 +34,8 @@ class FastPath:
             torch.compiler.reset()
             torch._dynamo.config.optimize_ddp = False  # it would cut the graph at each DDP bucket
             torch._dynamo.config.recompile_limit = MAX_VERSIONS
+            # As on the plain path. Otherwise the gradients of float32 parts would be autocast.
+            torch._functorch.config.backward_pass_autocast = "off"
             warnings.filterwarnings("ignore", "Torchinductor does not support code generation for")
 
     def disable(self) -> None:

@@ -1,9 +1,7 @@
 """Guards for a training run: against non-finite updates, a full disk and too little memory."""
 
-import ctypes
 import logging
 import math
-import platform
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -142,17 +140,19 @@ def check_disk(state: State, folder: Path) -> None:
         log.warning("%s. The run will stop if it cannot hold %d of them.", message, max_sets)
 
 
-def release_freed_memory() -> None:
-    """glibc keeps what validation and saving have freed, so the process would grow with each."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """The compiler wraps torch's error, and cuBLAS, cuFFT and the driver raise their own."""
+    texts = ("CUDA out of memory", "CUDA error: out of memory", "_ALLOC_FAILED")
+    return isinstance(error, torch.OutOfMemoryError) or any(text in str(error) for text in texts)
 
 
 @contextmanager
 def wrap_memory_errors(hint: str) -> Iterator[None]:
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
         raise UserError(f"The device ran out of memory. {hint}, and run again.") from error
 
 

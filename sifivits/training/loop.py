@@ -28,7 +28,6 @@ from sifivits.training.guards import (
     DivergenceMonitor,
     NonFiniteMonitor,
     check_disk,
-    release_freed_memory,
     wrap_memory_errors,
 )
 from sifivits.training.loggers.console import ConsoleLogger, Throughput
@@ -45,6 +44,7 @@ from sifivits.training.validation import (
     synthesis_metrics,
     validate,
 )
+from sifivits.utils.allocator import keep_freed_memory, release_freed_memory
 from sifivits.utils.concurrency import BackgroundWorker
 from sifivits.utils.errors import BrokenVoiceError, UserError
 from sifivits.utils.signals import catch_stop_signals, die_on_stop_signals
@@ -59,6 +59,8 @@ VALIDATION_MEMORY_HINT = "Validation vocodes whole clips, so lower data.max_seco
 
 def run(setup: RunSetup, dist: DistContext) -> State:
     """Train until a limit or a signal, and return the final state."""
+    if dist.device.type == "cpu":
+        keep_freed_memory()
     state = starting_state(setup, dist)
     check_disk(state, setup.folder)
     started = time.monotonic()
@@ -148,6 +150,7 @@ class Loop:
         batches = load_batches(self.dataset, self.sampler, start, self.dist.device, workers)
         if self.needs_trials:
             self.run_trials()
+        self.console.start_steps()
         with ExitStack() as stack:
             self.stop_signal = stack.enter_context(catch_stop_signals())
             stack.enter_context(closing(batches))

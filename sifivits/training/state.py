@@ -26,7 +26,7 @@ from sifivits.training.optim.optimizers import learning_rate, make_optimizer
 from sifivits.utils.errors import UserError
 from sifivits.utils.seeds import derive_seed
 
-MIN_LOSS_SCALE = 1e-3  # 26 halvings below the initial scale
+INITIAL_LOSS_SCALE, MIN_LOSS_SCALE = 2.0**16, 1e-3  # 26 halvings apart
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -93,6 +93,7 @@ class ModelAndOptimizer(Generic[Network]):
         self.optimizer.zero_grad()
         # The moments come from the file, but betas and the like come from the current config.
         # They are copied, because the optimiser would otherwise keep the file mapped.
+        self.optimizer.state.clear()  # first, so that the device never holds two sets of moments
         moments = {"state": _copy_to_cpu(saved["optimizer"]["state"])}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | moments)
 
@@ -103,8 +104,8 @@ class State:
         self.dist = dist
         self.progress = TrainProgress()
         choose_kernels(config.train, dist.device)
-        self.precision = choose_precision(config.train, dist.device)
-        self.scaler = torch.amp.GradScaler(dist.device.type, enabled=self.precision == "fp16")
+        self.precision = choose_precision(config, dist.device)
+        self.reset_scaler()
 
         torch.manual_seed(derive_seed(config.train.seed, "weights"))
         synthesizer = Synthesizer(config, symbols=symbols, speakers=speakers)
@@ -139,6 +140,11 @@ class State:
     @property
     def use_duration_gan(self) -> bool:
         return self.progress.step >= self.config.schedule.duration_adversarial_start
+
+    def reset_scaler(self, scale: float = INITIAL_LOSS_SCALE) -> None:
+        self.scaler = torch.amp.GradScaler(
+            self.dist.device.type, init_scale=scale, enabled=self.precision == "fp16"
+        )
 
     def autocast(self) -> torch.autocast:
         dtype = torch.float16 if self.precision == "fp16" else torch.bfloat16
@@ -202,8 +208,7 @@ class State:
         self.progress = TrainProgress(saved["step"], saved["iteration"], saved["batches_done"])
         if self.ema is not None:
             self.ema.load(saved.get("average"))
-        # A new scaler, because a step that failed halfway leaves the old one in that step.
-        self.scaler = torch.amp.GradScaler(self.dist.device.type, enabled=self.precision == "fp16")
+        self.reset_scaler()  # a step that failed halfway leaves the old scaler in that step
         if saved["scaler"]:
             self.scaler.load_state_dict(saved["scaler"])
 

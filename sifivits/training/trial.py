@@ -20,6 +20,7 @@ from sifivits.batch import Batch
 from sifivits.data_utils.loader import BatchDataset
 from sifivits.data_utils.sampler import BucketSampler, TrainProgress
 from sifivits.data_utils.shapes import Shape
+from sifivits.training.guards import is_out_of_memory
 from sifivits.training.state import State
 from sifivits.training.step import train_step
 
@@ -30,11 +31,12 @@ log = logging.getLogger(__name__)
 TRIAL_STEPS = 3
 # These allow for bf16, and for dropout masks that differ with a tensor's memory layout.
 LOSS_RTOL, LOSS_ATOL, GRADIENT_RTOL = 0.1, 0.02, 0.5
+TRIAL_LOSS_SCALE = 64.0  # low, because a gradient that overflows in fp16 cannot be compared
 
 
 class TrialResult(NamedTuple):
     losses: dict[str, float]
-    gradients: dict[str, Tensor]  # one flat CPU tensor for each network
+    gradients: dict[str, Tensor]  # one flat CPU tensor for each network, in bf16 to save memory
 
 
 def trial_batches(dataset: BatchDataset, sampler: BucketSampler) -> list[Batch]:
@@ -65,7 +67,9 @@ def run_trials(state: State, batches: Sequence[Batch]) -> None:
         state.micro_batches, fits, problem = train.accumulation * split, True, None
         try:
             problem = _try_batches(state, batches)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
             fits = False
         if not any(state.dist.any(not fits)):
             break
@@ -93,7 +97,8 @@ def disagreement(*, fast: TrialResult, plain: TrialResult) -> str | None:
         if math.isfinite(expected) and not abs(found - expected) <= tolerance:
             return f"gives {found:.4g} for {name}, where the plain step gives {expected:.4g}"
     for name, gradient in plain.gradients.items():
-        error = float((fast.gradients[name] - gradient).norm() / gradient.norm().clamp(min=1e-12))
+        difference = (fast.gradients[name].float() - gradient).norm()
+        error = float(difference / gradient.float().norm().clamp(min=1e-12))
         if gradient.isfinite().all() and not error <= GRADIENT_RTOL:
             return f"gives a gradient for {name} that differs from the plain one by {error:.0%}"
     return None
@@ -101,20 +106,33 @@ def disagreement(*, fast: TrialResult, plain: TrialResult) -> str | None:
 
 def _try_batches(state: State, batches: Sequence[Batch]) -> str | None:
     """Return what is wrong with the fast path, if anything is."""
-    train, problem = state.config.train, None
-    full = [batch for batch in batches if len(batch.audio) == train.batch_size * train.accumulation]
-    for number, batch in enumerate(batches, start=1):
-        plain = _trial(state, batch, fast=False)
-        if problem or not state.fast.enabled or number > len(full):
-            continue
-        log.info("Compiling for shape %d of %d, which takes minutes.", number, len(full))
-        try:
-            problem = disagreement(fast=_trial(state, batch, fast=True), plain=plain)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:  # noqa: BLE001, as compilers raise errors of every kind
-            problem = f"fails ({type(error).__name__}: {str(error).strip()[:300]})"
+    size = state.config.train.batch_size * state.config.train.accumulation
+    full = [batch for batch in batches if len(batch.audio) == size]
+    # The plain steps come first, because they cannot use the memory that CUDA graphs reserve.
+    plain = [_trial(state, batch, fast=False) for batch in full]
+    problem = _try_fast_path(state, full, plain) if state.fast.enabled else None
+    if problem:
+        state.fast.reset()
+    for smaller in batches[len(full) :]:  # in training, such a batch runs beside those graphs
+        _free_memory(state)
+        _trial(state, smaller, fast=False)
     return problem
+
+
+def _try_fast_path(
+    state: State, batches: Sequence[Batch], plain: Sequence[TrialResult]
+) -> str | None:
+    _free_memory(state)
+    for number, (batch, expected) in enumerate(zip(batches, plain, strict=True), start=1):
+        log.info("Compiling for shape %d of %d, which takes minutes.", number, len(batches))
+        try:
+            if problem := disagreement(fast=_trial(state, batch, fast=True), plain=expected):
+                return problem
+        except Exception as error:  # compilers raise errors of every kind
+            if isinstance(error, RuntimeError) and is_out_of_memory(error):
+                raise
+            return f"fails ({type(error).__name__}: {str(error).strip()[:300]})"
+    return None
 
 
 def _trial(state: State, batch: Batch, *, fast: bool) -> TrialResult:
@@ -125,7 +143,7 @@ def _trial(state: State, batch: Batch, *, fast: bool) -> TrialResult:
             restore_weights()
             metrics = train_step(state, batch)
         gradients = {
-            name: torch.cat(parts)
+            name: torch.cat(parts).bfloat16()
             for name, trainable in state.trainables.items()
             if (
                 parts := [
@@ -139,11 +157,12 @@ def _trial(state: State, batch: Batch, *, fast: bool) -> TrialResult:
 
 @contextmanager
 def _restoring(state: State) -> Iterator[Callable[[], None]]:
-    """Train alone and with every discriminator, and then put everything back."""
+    """Train alone and with each discriminator that the run will use. Then put everything back."""
     schedule, before, enabled = state.config.schedule, state.state_dict(), state.fast.enabled
-    start = max(schedule.waveform_adversarial_start, schedule.duration_adversarial_start)
-    if start < (state.config.train.max_steps or start + 1):
-        state.progress = TrainProgress(max(start, state.progress.step))
+    starts = (schedule.waveform_adversarial_start, schedule.duration_adversarial_start)
+    reached = [start for start in starts if start < (state.config.train.max_steps or math.inf)]
+    state.progress = TrainProgress(max([state.progress.step, *reached]))
+    state.reset_scaler(TRIAL_LOSS_SCALE)
 
     def restore_weights() -> None:
         for name, trainable in state.trainables.items():

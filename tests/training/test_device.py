@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from sifivits import UserError
-from sifivits.config.schema import TrainConfig
+from sifivits.config.loading import load_config
+from sifivits.config.schema import Config, TrainConfig
 from sifivits.training import device, distributed, launch
 
 GPU = torch.device("cuda", 0)
@@ -58,8 +59,17 @@ def test_an_old_driver_stops_the_run_before_preparation_unless_the_cpu_is_wanted
 def test_a_card_with_kernels_gets_its_fastest_precision(card, capability, precision):
     card(capability)
     assert device.usable_gpus(TrainConfig()) == 1
-    assert device.choose_precision(TrainConfig(), GPU) == precision
+    assert device.choose_precision(Config(), GPU) == precision
     assert device.count_workers(TrainConfig(), GPU) > 0
+
+
+@pytest.mark.parametrize(
+    ("recipe", "has_bf16", "precision"),
+    [("22khz", True, "bf16"), ("22khz", False, "fp32"), ("cpu", True, "fp32")],
+)
+def test_a_cpu_takes_bf16_only_where_it_is_faster(monkeypatch, recipe, has_bf16, precision):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+    assert device.choose_precision(load_config(recipe, []), torch.device("cpu")) == precision
 
 
 def test_a_card_without_kernels_is_named(card):

@@ -10,6 +10,7 @@ from sifivits import UserError
 from sifivits.data_utils.shapes import choose_shapes
 from sifivits.losses import segment_losses
 from sifivits.models.synthesizer import Synthesizer
+from sifivits.training.step import train_step
 
 
 @pytest.fixture(autouse=True)
@@ -69,13 +70,35 @@ def test_a_bad_fast_path_is_left_and_the_run_is_the_same(project, compiler, capl
         assert_same_set(run, project.train(*SETTINGS, "train.compile=true", name="plain"), 2)
 
 
-@pytest.mark.parametrize(("capacity", "parts"), [(3, 2), (1, 4), (0, None)])
-def test_a_batch_is_split_until_it_fits(project, compiler, monkeypatch, caplog, capacity, parts):
+def test_the_trials_include_a_discriminator_if_only_that_one_will_start(project, monkeypatch):
+    used = []
+
+    def step(state, batch):
+        used.append((state.use_waveform_gan, state.use_duration_gan))
+        return train_step(state, batch)
+
+    monkeypatch.setattr(torch, "compile", lambda function, **_: function)
+    monkeypatch.setattr("sifivits.training.trial.train_step", step)
+    project.train(*SETTINGS, "train.compile=true", "schedule.duration_adversarial_start=100")
+    assert set(used) == {(True, False)}
+
+
+@pytest.mark.parametrize(
+    ("capacity", "parts", "error"),
+    [
+        (3, 2, RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling cublasCreate")),
+        (1, 4, torch.OutOfMemoryError),
+        (0, None, torch.OutOfMemoryError),
+    ],
+)
+def test_a_batch_is_split_until_it_fits(
+    project, compiler, monkeypatch, caplog, capacity, parts, error
+):
     forward = Synthesizer.forward
 
     def limited(synthesizer, batch, *rest):
         if synthesizer.training and len(batch.audio) > capacity:
-            raise torch.OutOfMemoryError
+            raise error
         return forward(synthesizer, batch, *rest)
 
     compiler(lambda loss: loss)

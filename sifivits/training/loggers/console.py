@@ -61,7 +61,7 @@ class ConsoleLogger:
 
     def __init__(self, *, first: int, last: int | None, max_minutes: float | None) -> None:
         self.first, self.last, self.max_minutes = first, last, max_minutes
-        self.started = time.monotonic()
+        self.started = self.steps_started = time.monotonic()
         self.bar = progress_bar(estimate=False)
         self.task = self.bar.add_task("Training", total=last, completed=first, note="")
 
@@ -72,6 +72,10 @@ class ConsoleLogger:
     @property
     def out_of_time(self) -> bool:
         return self.max_minutes is not None and self.minutes >= self.max_minutes
+
+    def start_steps(self) -> None:
+        """Leave the time before now, such as compiling, out of the estimate of the time left."""
+        self.steps_started = time.monotonic()
 
     def advance(self, step: int) -> None:
         self.bar.update(self.task, completed=step, note=self._time_left(step))
@@ -102,5 +106,6 @@ class ConsoleLogger:
     def _time_left(self, step: int) -> str:
         minutes = [] if self.max_minutes is None else [self.max_minutes - self.minutes]
         if self.last is not None:
-            minutes.append(self.minutes * (self.last - step) / (step - self.first))
+            step_minutes = (time.monotonic() - self.steps_started) / 60 / (step - self.first)
+            minutes.append(step_minutes * (self.last - step))
         return f"{format_duration(60 * max(0, min(minutes)))} left" if minutes else "no limit set"

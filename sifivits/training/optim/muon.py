@@ -3,7 +3,6 @@
 The Muon in torch does not accept convolutions, and cannot skip an overflowed update on the device.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from sifivits.config.schema import OptimizerConfig
+from sifivits.training.device import has_bf16
 
 MOMENTUM = 0.9
 # Thinner matrices have little to orthogonalise. Saved optimiser states rely on this split.
@@ -50,6 +50,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
             [{"params": group} for group in (others, matrices, list(gentle))], defaults
         )
         self.config, self.muon_factor = config, muon_factor
+        self.in_bf16 = bool(matrices) and has_bf16(matrices[0].device)
         self.compiled: Callable[[Any], Any] = lambda function: function  # the fast path replaces it
 
     @torch.no_grad()
@@ -70,7 +71,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
                 rate=matrices[0].new_full((), rate * self.muon_factor),
                 weight_decay=self.config.weight_decay,
                 overflowed=matrices[0].new_zeros(()) if overflowed is None else overflowed,
-                in_bf16=_has_fast_bf16(matrices[0].device),
+                in_bf16=self.in_bf16,
             )
 
     def _adamw(self, weights: list[Any], rate: float, overflowed: Tensor | None) -> None:
@@ -156,10 +157,3 @@ def _orthogonalising_factor(gram: Tensor) -> Tensor:
         if step < len(NEWTON_SCHULZ):
             gram = polynomial @ gram @ polynomial
     return factor
-
-
-@functools.cache
-def _has_fast_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
