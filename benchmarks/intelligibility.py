@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from sifivits import Voice
-from sifivits.audio.decoding import decode, mix_to_mono
+from sifivits.audio.decoding import decode_mono
 from sifivits.audio.io import Wave
 from sifivits.data_utils.filelists.audio_paths import find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
@@ -26,8 +26,7 @@ Take = tuple[Wave, int]  # the audio and its sample rate
 
 
 def recording(row: Row) -> Take:
-    channels, rate = decode(find_audio(row.path, row.filelist), 60)
-    return mix_to_mono(channels).wave, rate
+    return decode_mono(find_audio(row.path, row.filelist), 60)
 
 
 def main() -> None:
@@ -39,6 +38,8 @@ def main() -> None:
     parser.add_argument("--language", default="en")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    if arguments.recordings and not arguments.filelist:
+        parser.error("--recordings needs a --filelist that names them")
     rows = read_filelist(arguments.filelist).rows if arguments.filelist else []
     texts = [row.text for row in rows] or SENTENCES.read_text(encoding="utf-8").splitlines()
     asr, meter, encoder = AsrModel(arguments.language), DistillMos(), SpeakerEncoder()

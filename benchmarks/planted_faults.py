@@ -13,7 +13,7 @@ import soxr
 from scipy.signal import fftconvolve
 
 from sifivits import cli
-from sifivits.audio.decoding import decode, mix_to_mono
+from sifivits.audio.decoding import decode_mono
 from sifivits.audio.f0 import pyworld
 from sifivits.audio.io import Wave
 from sifivits.audio.levels import block_power
@@ -30,8 +30,7 @@ RANDOM = np.random.default_rng(0)
 
 
 def load(row: Row) -> Wave:
-    channels, rate = decode(find_audio(row.path, row.filelist), 60)
-    return soxr.resample(mix_to_mono(channels).wave, rate, RATE)
+    return soxr.resample(*decode_mono(find_audio(row.path, row.filelist), 60), RATE)
 
 
 def whispered(wave: Wave) -> Wave:
@@ -65,7 +64,7 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     arguments, options = parser.parse_known_args()  # the others are for `check`
     folder, rows = arguments.folder, read_filelist(arguments.filelist).rows
-    others, lines = read_filelist(arguments.other).rows, []
+    others, lines = read_filelist(arguments.other).rows, ["path|text|style\n"]
     planted = dict(zip(range(5, CLIPS, 10), FAULTS, strict=True))
     swapped = [index for index, fault in planted.items() if fault == "swapped"]
     folder.mkdir(parents=True, exist_ok=True)
@@ -79,12 +78,12 @@ def main() -> None:
             "missing words": " ".join(words[:2] + words[4:]),
         }
         soundfile.write(folder / f"{index}.flac", 0.9 * wave / np.abs(wave).max(), RATE)
-        lines.append(f"{index}.flac|{texts.get(fault, row.text)}\n")
+        lines.append(f"{index}.flac|{texts.get(fault, row.text)}|{own.style or 'neutral'}\n")
     (folder / "metadata.csv").write_text("".join(lines), encoding="utf-8")
     report = ["--json", f"{folder}/report.json", "--html", f"{folder}/report.html"]
     cli.main(["check", "-c", "cpu", f"data.train={folder}", *report, *options])
     suspects = json.loads((folder / "report.json").read_bytes())["suspects"]
-    flagged = {suspect["line"] - 1: suspect["kind"] for suspect in suspects}
+    flagged = {suspect["line"] - 2: suspect["kind"] for suspect in suspects}
     print("Planted, and the kind found:", [(x, flagged.get(i)) for i, x in planted.items()])
     alarms = {index: kind for index, kind in flagged.items() if index not in planted}
     print(f"Found {len(flagged) - len(alarms)} of {len(planted)}.")

@@ -18,7 +18,7 @@ import numpy as np
 import soxr
 from scipy.signal import lfilter
 
-from sifivits.audio.decoding import decode, mix_to_mono
+from sifivits.audio.decoding import decode_mono
 from sifivits.audio.io import Wave, write_audio
 from sifivits.audio.levels import block_power
 from sifivits.data_utils.filelists.audio_paths import find_audio
@@ -52,8 +52,7 @@ def build(filelist: Path, folder: Path, minutes: float) -> tuple[list[Take], lis
         if (position := sum(map(len, parts)) / RATE) > 60 * minutes:
             break
         lines += [row.text] * (index >= INTRODUCTION)
-        channels, rate = decode(find_audio(row.path, row.filelist), 60)
-        wave = soxr.resample(mix_to_mono(channels).wave, rate, RATE)
+        wave = soxr.resample(*decode_mono(find_audio(row.path, row.filelist), 60), RATE)
         first, last = np.flatnonzero(is_speech(wave, -35))[[0, -1]]
         wave = wave[max(first - 3, 0) * BLOCK : (last + 4) * BLOCK]
         for _ in range({SKIPPED: 0, REPEATED: 2}.get(index, 1)):

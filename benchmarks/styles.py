@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sifivits import Voice
-from sifivits.audio.decoding import decode, mix_to_mono
+from sifivits.audio.decoding import decode_mono
 from sifivits.audio.io import Wave
 from sifivits.audio.levels import block_power, trim_silence
 from sifivits.config.schema import AudioConfig
@@ -41,8 +41,7 @@ def features(wave: Wave, rate: int, text: str) -> Wave:
 
 
 def recorded(row: Row) -> Wave:
-    channels, rate = decode(find_audio(row.path, row.filelist), 60)
-    return features(mix_to_mono(channels).wave, rate, row.text)
+    return features(*decode_mono(find_audio(row.path, row.filelist), 60), row.text)
 
 
 def spoken(voice: Voice, row: Row, seed: int, strength: float = 1) -> Wave:

@@ -43,6 +43,11 @@ def decode(path: Path, max_seconds: float) -> Decoded:
     return Decoded(np.concatenate([block.channels for block in blocks]), blocks[0].sample_rate)
 
 
+def decode_mono(path: Path, max_seconds: float) -> tuple[NDArray[np.float32], int]:
+    channels, rate = decode(path, max_seconds)
+    return mix_to_mono(channels).wave, rate
+
+
 def stream_mono(path: Path, sample_rate: int, max_seconds: float) -> Iterator[NDArray[np.float32]]:
     """Mix and resample block by block. Some faults of a file show only at its end."""
     resampler, peak, mixed_peak, count = None, 0.0, np.float32(0), 1

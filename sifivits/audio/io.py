@@ -43,6 +43,14 @@ def write_chunks(path: Path, waves: Iterable[Wave], sample_rate: int) -> None:
                 shutil.copyfileobj(spool, file)
 
 
+def write_recording(path: Path, wave: Wave, sample_rate: int) -> None:
+    """Write a FLAC file without our tag, so that no command takes it for an earlier output."""
+    encoded = io.BytesIO()
+    soundfile.write(encoded, wave, sample_rate, "PCM_16", format="flac")
+    with atomic_write(path) as file:
+        file.write(encoded.getbuffer())
+
+
 def is_own_audio(path: Path) -> bool:
     """Whether `write_chunks` wrote this file."""
     if path.suffix.lower() in LOSSY:

@@ -134,6 +134,11 @@ def load_generator(location: Path, *, verify: bool = True) -> GeneratorCheckpoin
     """Load a `G_*.pth`, or the best undamaged one in a run folder."""
     if location.suffix == ".onnx":
         raise UserError(f"{location}: this command cannot use an .onnx. Use its run, or a .pth.")
+    if str(location).startswith("builtin:") and not location.exists():
+        raise UserError(
+            f"{location} does not exist. The only built-in voice is {BUILT_IN_VOICE}, which you "
+            "can fine-tune to another language."
+        )
     if not location.is_dir():
         content = load_checkpoint(location, verify=verify)
         if "symbols" not in content:

@@ -8,6 +8,7 @@ from typing import get_args
 import sifivits
 from sifivits.checkpoint.builtin import voice_path
 from sifivits.cli import commands
+from sifivits.cli.outputs import DEFAULT_OUTPUT
 from sifivits.config.schema import DEFAULT_NOISE_SCALE, RECIPE_NAMES, ListFormat
 
 TORCH_VOICE = "builtin:en, a run folder or a .pth"
@@ -137,7 +138,7 @@ def _say(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="speak each row of this filelist, and write the audio to the folder that -o names",
     )
-    _audio_output(parser)
+    _audio_output(parser, required=False)
     add("--sample-rate", type=int, metavar="HZ", help="resample (default: the voice's own rate)")
     add("--loudness", type=float, metavar="LUFS", help="set the loudness, such as -16")
     add("--timestamps", type=Path, metavar="FILE", help="write word times to a .json, .srt or .vtt")
@@ -266,9 +267,12 @@ def _serve(parser: argparse.ArgumentParser) -> None:
     _device(parser)
 
 
-def _audio_output(parser: argparse.ArgumentParser) -> None:
+def _audio_output(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
     summary = "a .wav, .flac, .mp3, .opus or .m4a file, or - for raw audio on standard output"
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.wav", help=summary)
+    summary += "" if required else f" (default: {DEFAULT_OUTPUT})"
+    parser.add_argument(
+        "-o", "--output", type=Path, required=required, metavar="OUT.wav", help=summary
+    )
 
 
 def _source(add: Callable[..., object]) -> None:

@@ -12,8 +12,8 @@ from sifivits.cli.outputs import Output, check_outputs
 from sifivits.config.schema import BUILT_IN_VOICE
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import import_optional
-from sifivits.utils.files import read_text, write_json
-from sifivits.utils.terminal import print_table, printable
+from sifivits.utils.files import read_text
+from sifivits.utils.terminal import printable
 
 if TYPE_CHECKING:
     from sifivits.data_utils.preprocess.prepare import Inherited
@@ -40,37 +40,10 @@ def train(arguments: Namespace) -> None:
 
 
 def prepare(arguments: Namespace) -> None:
-    from sifivits.data_utils.preprocess import report
-    from sifivits.data_utils.preprocess.manifest import Manifest
-    from sifivits.data_utils.preprocess.plots import write_plots
-    from sifivits.data_utils.preprocess.prepare import NoClipsError, prepare
+    from sifivits.cli import corpus
 
     launch = _load_launch_config(arguments)
-    check_outputs([Output(arguments.json, outputs.CORPUS_REPORT)], [arguments.config])
-    for note in launch.notes:
-        log.info("%s", note)
-    folder = launch.folder / report.FOLDER
-    manifest = Manifest(folder / report.MANIFEST_FILE)
-    try:
-        corpus = prepare(launch.config, _inherited(launch), manifest)
-    except NoClipsError as error:
-        if arguments.json:
-            write_json(arguments.json, report.as_json(None, error.skipped))
-        raise
-    findings = report.as_json(corpus)
-    if arguments.json:
-        write_json(arguments.json, findings)
-    try:
-        write_json(folder / report.FILE, findings)
-        write_plots(corpus, folder)
-        manifest.save()
-    except UserError as error:  # the cache is filled even so
-        log.warning("%s Set run.root to get the report and plots.", error)
-    else:
-        log.info("The report, and plots of length and pitch, are in %s.", folder)
-    for message in corpus.excess_skip_errors:
-        log.warning("Training will not start. %s", message)
-    print_table(report.speaker_table(corpus))
+    corpus.prepare_and_report(arguments, launch, _inherited(launch))
 
 
 def slice_recordings(arguments: Namespace) -> None:

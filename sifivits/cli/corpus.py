@@ -1,18 +1,22 @@
-"""The commands that lead from raw recordings to a config: `slice`, `check` and `init`."""
+"""The commands that work on a corpus: `slice`, `check`, `prepare` and `init`."""
 
 import logging
 import math
 import shlex
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sifivits.cli import outputs
 from sifivits.cli.outputs import Output, check_outputs
 from sifivits.config.schema import Config
-from sifivits.data_utils.preprocess.prepare import Inherited, prepare
+from sifivits.data_utils.preprocess.prepare import Inherited, NoClipsError, prepare
 from sifivits.utils.errors import UserError, counted
 from sifivits.utils.files import write_json, write_text
-from sifivits.utils.terminal import printable
+from sifivits.utils.terminal import print_table, printable
+
+if TYPE_CHECKING:
+    from sifivits.training.run_config import LaunchConfig
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +58,38 @@ def check(arguments: Namespace, config: Config, inherited: Inherited) -> None:
     log.info("%s among %s.", counted(len(suspects), "suspect"), counted(len(corpus.clips), "clip"))
     if suspects and not arguments.output:
         log.info("To train without them, write their list with -o, and set data.exclude to it.")
+
+
+def prepare_and_report(arguments: Namespace, launch: "LaunchConfig", inherited: Inherited) -> None:
+    from sifivits.data_utils.preprocess import report
+    from sifivits.data_utils.preprocess.manifest import Manifest
+    from sifivits.data_utils.preprocess.plots import write_plots
+
+    check_outputs([Output(arguments.json, outputs.CORPUS_REPORT)], [arguments.config])
+    for note in launch.notes:
+        log.info("%s", note)
+    folder = launch.folder / report.FOLDER
+    manifest = Manifest(folder / report.MANIFEST_FILE)
+    try:
+        corpus = prepare(launch.config, inherited, manifest)
+    except NoClipsError as error:
+        if arguments.json:
+            write_json(arguments.json, report.as_json(None, error.skipped))
+        raise
+    findings = report.as_json(corpus)
+    if arguments.json:
+        write_json(arguments.json, findings)
+    try:
+        write_json(folder / report.FILE, findings)
+        write_plots(corpus, folder)
+        manifest.save()
+    except UserError as error:  # the cache is filled even so
+        log.warning("%s Set run.root to get the report and plots.", error)
+    else:
+        log.info("The report, and plots of length and pitch, are in %s.", folder)
+    for message in corpus.excess_skip_errors:
+        log.warning("Training will not start. %s", message)
+    print_table(report.speaker_table(corpus))
 
 
 def init(arguments: Namespace) -> None:

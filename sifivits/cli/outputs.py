@@ -13,6 +13,7 @@ from typing import NamedTuple
 from sifivits.checkpoint import builtin
 from sifivits.utils.errors import UserError
 
+DEFAULT_OUTPUT = Path("speech.wav")  # of `say`
 MAX_NAME_BYTES = 255
 PREFIX_BYTES = 4096
 
@@ -121,6 +122,12 @@ def _is_eval_report(path: Path) -> bool:
     )
 
 
+def _is_model_card(path: Path) -> bool:
+    from sifivits.export.card import CARD_MARK
+
+    return _starts_with(CARD_MARK.encode())(path)
+
+
 def _is_own_export(path: Path) -> bool:
     from sifivits.export.voice import is_export
 
@@ -133,7 +140,7 @@ PROSODY = Kind("a prosody file", _is_json_with("text", "phrases"))
 CORPUS_REPORT = Kind("a corpus report", _is_json_with("kept", "skipped"))
 EVAL_REPORT = Kind("an evaluation report", _is_eval_report)
 F0_CURVE = Kind("an F0 curve", _starts_with(b"seconds,hz\n"))
-MODEL_CARD = Kind("a model card", _starts_with(b"<!-- A model card, written by sifivits"))
+MODEL_CARD = Kind("a model card", _is_model_card)
 SUSPECTS = Kind("a report of suspects", _is_json_with("clips", "suspects"))
 EDITED = Kind("", lambda _: False)  # the user is expected to edit such a file
 PAGE = Kind(

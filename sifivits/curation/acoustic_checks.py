@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.signal import spectrogram
+from scipy.stats import median_abs_deviation
 
 from sifivits.audio.levels import Wave, block_power
 from sifivits.config.schema import AudioConfig
@@ -138,10 +140,11 @@ def _wrong_rate(offset: Measures) -> str:
     return f"is much {change} than usual, so its header may state a wrong sample rate"
 
 
-def _median_and_deviation(table: Wave) -> tuple[Wave, Wave]:
+def _median_and_deviation(
+    table: NDArray[np.float64],
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The median, and a standard deviation that outliers do not inflate."""
-    median = np.median(table, axis=0)
-    return median, 1.4826 * np.median(np.abs(table - median), axis=0)
+    return np.median(table, axis=0), median_abs_deviation(table, scale="normal")
 
 
 def _band_floors(wave: Wave, rate: int) -> Iterator[float]:

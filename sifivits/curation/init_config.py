@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from sifivits.audio.decoding import UnusableAudioError, decode, mix_to_mono
+from sifivits.audio.decoding import UnusableAudioError, decode_mono
 from sifivits.audio.levels import bandwidth
 from sifivits.config.layers import read_layers
 from sifivits.config.loading import load_config
@@ -21,7 +21,7 @@ from sifivits.utils.errors import UserError
 log = logging.getLogger(__name__)
 
 SAMPLED_CLIPS = 40
-READING_KEYS = ("data.format", "data.encoding", "data.frontend", "data.language")
+READING_KEYS = ("data.format", "data.encoding", "data.audio_dir", "data.frontend", "data.language")
 FROM_SCRATCH_MINUTES, LARGE_MODEL_MINUTES = 30, 120  # the speech that each needs
 NARROW_HZ, WIDE_HZ = 8500, 14000
 # On one CPU core, from docs/measurements.md: the seconds before the first step, and of a step.
@@ -36,6 +36,7 @@ class CorpusStats(NamedTuple):
     language: str
     format: str = "auto"
     encoding: str | None = None
+    audio_dir: str | None = None
 
 
 class Advice(NamedTuple):
@@ -50,7 +51,8 @@ def measure_corpus(corpus: Path, overrides: Sequence[str]) -> CorpusStats:
             "Add other settings to the config after it is written."
         )
     config = load_config("cpu", overrides)
-    rows = read_filelist(corpus, config.data.format, config.data.encoding).rows
+    audio_dir = Path(config.data.audio_dir) if config.data.audio_dir else None
+    rows = read_filelist(corpus, config.data.format, config.data.encoding, audio_dir).rows
     measured = list(filter(None, map(_measure, rows[:: 1 + len(rows) // SAMPLED_CLIPS])))
     if not measured:
         raise UserError(
@@ -59,7 +61,7 @@ def measure_corpus(corpus: Path, overrides: Sequence[str]) -> CorpusStats:
     data = resolve_frontend(config, rows).data
     seconds, bandwidths = zip(*measured, strict=True)
     minutes = statistics.fmean(seconds) * len(rows) / 60
-    reading = data.frontend, data.language, data.format, data.encoding
+    reading = data.frontend, data.language, data.format, data.encoding, data.audio_dir
     return CorpusStats(minutes, statistics.median(bandwidths), *reading)
 
 
@@ -71,15 +73,19 @@ def advise(corpus: Path, found: CorpusStats, budget: float | None, *, has_gpu: b
     lines.append(f"  language: {_quoted(found.language)}")
     lines += [f"  format: {found.format}"] if found.format != "auto" else []
     lines += [f"  encoding: {_quoted(found.encoding)}"] if found.encoding else []
+    lines += [f"  audio_dir: {_quoted(found.audio_dir)}"] if found.audio_dir else []
     lines.append("  # exclude: suspects.txt    # the list that `sifivits check -o` writes")
     if recipe != "finetune" and found.bandwidth <= NARROW_HZ:
         note = f"the recordings reach only {found.bandwidth / 1000:.1f} kHz"
         lines += ["audio:", f"  sample_rate: 16000    # {note}"]
+    steps = read_layers(recipe, []).recipe["train.max_steps"].value
     if recipe not in CPU_SECONDS:
-        time = "Its time has not been measured. The progress bar shows it after a few minutes."
+        time = (
+            f"Training takes {steps:,} steps, which is {steps / 3 / 3600:.0f} hours if your GPU "
+            "makes 3 steps a second. That speed has not been measured."
+        )
         return Advice("\n".join(lines) + "\n", time)
     setup, per_step = CPU_SECONDS[recipe]
-    steps = read_layers(recipe, []).recipe["train.max_steps"].value
     if recipe == "finetune":
         steps *= finetune_step_factor(found.minutes, found.language, base="en")
     if budget is not None:
@@ -115,8 +121,8 @@ def _measure(row: Row) -> tuple[float, float] | None:
     try:
         if (path := find_audio(row.path, row.filelist)) is None:
             raise UnusableAudioError(NOT_FOUND)
-        channels, rate = decode(path, 60)
-        return len(channels) / rate, bandwidth(mix_to_mono(channels).wave, rate)
+        wave, rate = decode_mono(path, 60)
+        return len(wave) / rate, bandwidth(wave, rate)
     except UnusableAudioError as error:
         log.warning("%s %s.", row, error)
         return None

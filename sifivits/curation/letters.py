@@ -28,12 +28,12 @@ def letters_of(text: str, language: str) -> Letters:
     return Letters("".join(letter for letter, _ in pairs), [origin for _, origin in pairs])
 
 
-def longest_gap(written: str, heard: str) -> int:
+def longest_gap(reference: str, hypothesis: str) -> int:
     """The most letters that one of the two lacks in one place.
 
     A misheard word keeps about its length, so this counts words that were skipped or added.
     """
-    blocks = Levenshtein.opcodes(written, heard).as_matching_blocks()
+    blocks = Levenshtein.opcodes(reference, hypothesis).as_matching_blocks()
     lags = [block.a - block.b for block in blocks if block.size >= MIN_AGREEMENT]
-    steps = itertools.pairwise([0, *lags, len(written) - len(heard)])
+    steps = itertools.pairwise([0, *lags, len(reference) - len(hypothesis)])
     return max(abs(after - before) for before, after in steps)

@@ -51,16 +51,16 @@ def scripted_pieces(
         [letters_of(word.text, language).letters for word in words] or ["?"]
         for *_, words in word_groups
     ]
-    heard = list(itertools.chain.from_iterable(spelt))
+    asr_words = list(itertools.chain.from_iterable(spelt))
     bounds = list(itertools.accumulate(map(len, spelt), initial=0))
     starting = dict(zip(bounds, word_groups, strict=False))
     ending = dict(zip(bounds[1:], word_groups, strict=True))
-    matches, pieces, text, start, position = script.find(heard), list[Piece](), "", -1, -1
+    matches, pieces, text, start, position = script.find(asr_words), list[Piece](), "", -1, -1
     for match in matches:
         if match.start != position:
             text, start = "", match.start
-        missing = script.missing_word(match.sentence, "".join(heard[match.start : match.end]))
-        for part, end, is_last in _parts(match, script, heard, ending):
+        missing = script.missing_word(match.sentence, "".join(asr_words[match.start : match.end]))
+        for part, end, is_last in _parts(match, script, asr_words, ending):
             text += part
             if end in ending:
                 if start in starting:
@@ -119,12 +119,12 @@ def _cuts(groups: Sequence[Sequence[Piece]], intervals: Sequence[Interval]) -> l
 
 
 def _parts(
-    match: SentenceMatch, script: Script, heard: Sequence[str], ending: dict[int, WordGroup]
+    match: SentenceMatch, script: Script, asr_words: Sequence[str], ending: dict[int, WordGroup]
 ) -> Iterator[tuple[str, int, bool]]:
     """Split a sentence at its pauses. Yield each part, its end, and whether it is the last."""
     text, done = script.sentences[match.sentence], 0
     for end in filter(ending.__contains__, range(match.start + 1, match.end)):
-        before, after = "".join(heard[match.start : end]), "".join(heard[end : match.end])
+        before, after = "".join(asr_words[match.start : end]), "".join(asr_words[end : match.end])
         if (point := script.split_point(match.sentence, before, after)) and point > done:
             yield text[done:point], end, False
             done = point

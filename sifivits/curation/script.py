@@ -37,7 +37,7 @@ _PART = re.compile(r".{1,240}\Z|.{60,239}[,;:，、]|.{60,239} |.{240}")
 
 class SentenceMatch(NamedTuple):
     sentence: int
-    start: int  # indices of heard words; the end is exclusive
+    start: int  # indices of the ASR words; the end is exclusive
     end: int
     error: float
 
@@ -72,22 +72,25 @@ class Script:
             for gram in _grams(letters) if len(letters) >= MIN_LETTERS_ANYWHERE else ():
                 self._by_gram[gram].append(index)
 
-    def find(self, heard: Sequence[str]) -> list[SentenceMatch]:
+    def find(self, asr_words: Sequence[str]) -> list[SentenceMatch]:
         """Find one take of each sentence, in the order of the recording.
 
         Args:
-            heard: The letters of each heard word.
+            asr_words: The letters of each word of the hypothesis.
         """
         takes, position, expected = dict[int, SentenceMatch](), 0, 0
-        while position < len(heard):
-            if (match := self._best_at(heard, position, expected)) is None:
+        while position < len(asr_words):
+            if (match := self._best_at(asr_words, position, expected)) is None:
                 position += 1
                 continue
-            match = self._without_false_start(heard, match)
+            match = self._without_false_start(asr_words, match)
             earlier = takes.get(match.sentence)
             is_better = earlier is None or match.error <= earlier.error + RETAKE_ALLOWANCE
-            said = "".join(heard[match.start : match.end])
-            if is_better and longest_gap(self.spoken[match.sentence].letters, said) <= MAX_GAP:
+            hypothesis = "".join(asr_words[match.start : match.end])
+            if (
+                is_better
+                and longest_gap(self.spoken[match.sentence].letters, hypothesis) <= MAX_GAP
+            ):
                 takes[match.sentence] = match
             position, expected = match.end, match.sentence + 1
         return sorted(takes.values(), key=lambda match: match.start)
@@ -103,43 +106,45 @@ class Script:
                     return end + gap.end()
         return None
 
-    def missing_word(self, sentence: int, said: str) -> str | None:
+    def missing_word(self, sentence: int, hypothesis: str) -> str | None:
         """A word of the sentence for which nothing at all was heard."""
         (letters, origins), text = self.spoken[sentence], self.sentences[sentence]
-        distance = Levenshtein.distance(letters, said)
+        distance = Levenshtein.distance(letters, hypothesis)
         for word in re.finditer(r"[^\W\d]{3,}", text) if distance else ():
             rest = "".join(
                 letter
                 for letter, (at, _) in zip(letters, origins, strict=True)
                 if not word.start() <= at < word.end()
             )
-            if Levenshtein.distance(rest, said) + len(word[0]) <= distance:
+            if Levenshtein.distance(rest, hypothesis) + len(word[0]) <= distance:
                 return word[0]
         return None
 
-    def _best_at(self, heard: Sequence[str], start: int, expected: int) -> SentenceMatch | None:
+    def _best_at(self, asr_words: Sequence[str], start: int, expected: int) -> SentenceMatch | None:
         nearby = [i for i in (expected, expected + 1, expected - 1) if 0 <= i < len(self.spoken)]
-        grams = _grams("".join(heard[start : start + INDEXED_LETTERS]))
+        grams = _grams("".join(asr_words[start : start + INDEXED_LETTERS]))
         found = (self._by_gram.get(gram, ()) for gram in grams)
         elsewhere = {i for some in found if len(some) <= MAX_SENTENCES_OF_A_GRAM for i in some}
         # Of two equal sentences, the expected one wins, because it comes first.
-        matches = [self._match(heard, start, index) for index in [*nearby, *sorted(elsewhere)]]
+        matches = [self._match(asr_words, start, index) for index in [*nearby, *sorted(elsewhere)]]
         best = min(matches, key=lambda match: match.error, default=None)
         return best if best and best.error <= MAX_ERROR else None
 
-    def _without_false_start(self, heard: Sequence[str], match: SentenceMatch) -> SentenceMatch:
+    def _without_false_start(self, asr_words: Sequence[str], match: SentenceMatch) -> SentenceMatch:
         starts = range(match.start, min(match.start + MAX_FALSE_START, match.end))
-        return min((self._match(heard, i, match.sentence) for i in starts), key=lambda x: x.error)
+        return min(
+            (self._match(asr_words, i, match.sentence) for i in starts), key=lambda x: x.error
+        )
 
-    def _match(self, heard: Sequence[str], start: int, sentence: int) -> SentenceMatch:
+    def _match(self, asr_words: Sequence[str], start: int, sentence: int) -> SentenceMatch:
         """The end at which the heard words are closest to the sentence."""
-        letters, said = self.spoken[sentence].letters, ""
+        letters, hypothesis = self.spoken[sentence].letters, ""
         best, slack = SentenceMatch(sentence, start, start + 1, 1.0), MAX_ERROR * len(letters)
-        for end in range(start + 1, len(heard) + 1):
-            if len(said := said + heard[end - 1]) > len(letters) + slack:
+        for end in range(start + 1, len(asr_words) + 1):
+            if len(hypothesis := hypothesis + asr_words[end - 1]) > len(letters) + slack:
                 break
-            if len(said) >= len(letters) - slack and heard[end - 1]:
-                error = Levenshtein.distance(letters, said) / len(letters)
+            if len(hypothesis) >= len(letters) - slack and asr_words[end - 1]:
+                error = Levenshtein.distance(letters, hypothesis) / len(letters)
                 best = SentenceMatch(sentence, start, end, error) if error <= best.error else best
         return best
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sifivits.audio.decoding import UnusableAudioError, sample_rate_of
-from sifivits.audio.io import write_audio
+from sifivits.audio.io import write_recording
 from sifivits.audio.levels import Wave
 from sifivits.curation import packing, pauses
 from sifivits.curation.packing import Cut
@@ -155,7 +155,7 @@ def _write_clips(
     for (start, end, text, warning), wave in zip(cuts, waves, strict=True):
         # With the length in the name, a new cut never replaces a clip that the old list names.
         name = f"wavs/{stem}_{round(1000 * start):08d}_{round(1000 * (end - start))}.flac"
-        write_audio(folder / name, wave / max(1, np.abs(wave).max()), rate)
+        write_recording(folder / name, wave / max(1, np.abs(wave).max()), rate)
         times = {"start": start, "end": round(start + len(wave) / rate, 3)}
         record = {"path": name, "source": str(source), "hash": digest, **times, "text": text}
         yield record | ({"warning": warning} if warning else {})

@@ -6,6 +6,7 @@ import numpy as np
 import soxr
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
+from scipy.stats import median_abs_deviation
 
 from sifivits.curation.letters import letters_of, longest_gap
 from sifivits.curation.pauses import RATE, WINDOW_SECONDS
@@ -25,43 +26,46 @@ def transcript_faults(
 ) -> tuple[list[ClipWarning], list[str]]:
     """The clips must share a language. Also return what was heard in each."""
     language = clips[0].sentence.language
-    written = [letters_of(clip.row.text, language).letters for clip in clips]
-    heard = list(_transcribe(clips, asr, rate))
+    references = [letters_of(clip.row.text, language).letters for clip in clips]
+    hypotheses = list(_transcribe(clips, asr, rate))
     errors = np.array(
-        [_error(x, letters_of(y, language).letters) for x, y in zip(written, heard, strict=True)]
+        [
+            _error(x, letters_of(y, language).letters)
+            for x, y in zip(references, hypotheses, strict=True)
+        ]
     )
     # If the median is high, most transcripts are wrong, so it cannot be the reference.
     usual = min(float(np.median(errors)), MAX_USUAL_ERROR)
-    deviation = 1.4826 * float(np.median(np.abs(errors - np.median(errors))))
+    deviation = float(median_abs_deviation(errors, scale="normal"))
     limit = min(usual + max(MIN_EXTRA_ERROR, MIN_DEVIATIONS * deviation), MAX_USUAL_ERROR + 0.1)
 
     def reason_for(index: int) -> str:
-        said = letters_of(heard[index], language).letters
-        if (error := _error(written[index], said)) > limit:
+        letters = letters_of(hypotheses[index], language).letters
+        if (error := _error(references[index], letters)) > limit:
             other = process.extractOne(
-                said, written, scorer=Levenshtein.normalized_distance, score_cutoff=limit / 2
+                letters, references, scorer=Levenshtein.normalized_distance, score_cutoff=limit / 2
             )
-            if other and other[0] != written[index]:
+            if other and other[0] != references[index]:
                 return f"says the text of {clips[other[2]].row}"
             return f"differs from its transcript in {min(error, 1):.0%} of the letters"
-        if longest_gap(written[index], said) < MIN_GAP:
+        if longest_gap(references[index], letters) < MIN_GAP:
             return ""
-        if len(said) > len(written[index]):
+        if len(letters) > len(references[index]):
             return "has words that its transcript lacks"
         return "lacks words that its transcript has"
 
     faults = []
     for index in filter(reason_for, range(len(clips))):
         if asr.is_whisper:  # among other clips, Whisper sometimes skips or moves words
-            [heard[index]] = _transcribe_batch([clips[index]], asr, rate)
+            [hypotheses[index]] = _transcribe_batch([clips[index]], asr, rate)
         if reason := reason_for(index):
             faults.append(ClipWarning("transcript", clips[index].row, reason))
-    return faults, heard
+    return faults, hypotheses
 
 
-def _error(written: str, heard: str) -> float:
+def _error(reference: str, hypothesis: str) -> float:
     """The CER, damped for a text of one or two words."""
-    return Levenshtein.distance(written, heard) / max(len(written), 12)
+    return Levenshtein.distance(reference, hypothesis) / max(len(reference), 12)
 
 
 def _transcribe(clips: Sequence[Clip], asr: AsrModel, rate: int) -> Iterator[str]:

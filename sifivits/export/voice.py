@@ -51,23 +51,23 @@ def export_voice(
     style: str | None = None,
 ) -> None:
     """`dictionary` adds to the voice's own. `pitch` and `style` are only for other runtimes."""
+    if output.suffix not in (".onnx", ".pth"):  # in lower case, as the loaders expect it
+        raise UserError(f"{output}: the name must end in .onnx, or in .pth for the weights alone.")
     if output.suffix != ".onnx" and (pitch or style):
         raise UserError("--pitch and --style are only for an .onnx. Leave them out.")
     checkpoint = load_generator(source)
     voice = _with_dictionary(checkpoint.described_voice, dictionary)
     given = {key: value for key, value in {"licence": licence, "credit": credit}.items() if value}
     origin = voice.provenance
-    if given and is_built_in(source):  # the licences of its data require its credit
+    if is_built_in(source):  # its data's licences require this credit, also in later exports
         origin = origin.model_copy(update={"bases": [checkpoint.terms]})
     voice = voice.model_copy(update={"provenance": origin.model_copy(update=given)})
     backend = replace(TorchBackend.load(checkpoint.path), voice=voice)
     _check_that_it_speaks(backend)
     if output.suffix == ".onnx":
         _export_onnx(backend, output, default_inputs(voice, pitch, style))
-    elif output.suffix == ".pth":
-        _export_weights(checkpoint._replace(voice=voice), output)
     else:
-        raise UserError(f"{output}: the name must end in .onnx, or in .pth for the weights alone.")
+        _export_weights(checkpoint._replace(voice=voice), output)
     write_text(card_path(output), model_card(voice, output.name))
     log.info("The model card is %s.", card_path(output))
 

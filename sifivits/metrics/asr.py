@@ -74,7 +74,7 @@ class AsrModel:
             if code and f"<|{code}|>" not in model.generation_config.lang_to_id:
                 raise UserError(
                     f"{self.name} does not know the language {language!r}. "
-                    "Set --language to one of the model's language codes, "
+                    "Set --language or data.language to one of the model's language codes, "
                     f"or set --recogniser to another model{or_none}."
                 )
             self._options = {"language": code, "task": "transcribe"}

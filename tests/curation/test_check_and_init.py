@@ -8,6 +8,7 @@ import soxr
 from helpers import config_of, shared_path
 
 from sifivits.cli import main
+from sifivits.config.loading import load_config
 from sifivits.curation.init_config import CorpusStats, advise
 from sifivits.curation.letters import longest_gap
 from sifivits.data_utils.filelists.audio_paths import find_audio
@@ -18,6 +19,19 @@ def test_a_skipped_word_is_a_gap_and_a_misheard_one_is_not():
     written = "wewalkedslowlytotheharbour"
     assert longest_gap(written, "wewalkedtotheharbour") == 6
     assert longest_gap(written, "wewokedsloalytotheharber") < 3
+
+
+def test_init_takes_the_audio_folder_that_its_message_advises(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for name in ("lists", "far"):
+        Path(name).mkdir()
+    soundfile.write("far/a.wav", np.random.default_rng(0).normal(0, 0.1, 16000), 16000)
+    Path("lists/a.csv").write_text("a.wav|Hello there.", encoding="utf-8")
+    command = ["init", "lists/a.csv", "-o", "a.yaml", "--language", "en"]
+    assert main(command) == 2
+    assert "set data.audio_dir" in capsys.readouterr().err
+    assert main([*command, "data.audio_dir=far"]) == 0
+    assert load_config("a.yaml").data.audio_dir == str(tmp_path / "far")
 
 
 @pytest.mark.network

@@ -89,6 +89,8 @@ def test_a_script_keeps_its_spelling_and_the_last_take(command, tmp_path, capsys
     calls = ToneRecogniser.calls
     assert main(command) == 0
     assert (ToneRecogniser.calls, clips_in(out)) == (calls, clips)
+    assert main(["say", "builtin:en", "Hello.", "-o", str(out / clips[0]["path"])]) == 2
+    assert "is not audio that sifivits wrote" in capsys.readouterr().err
     (out / "metadata.csv").write_bytes(b"a|My edit.")
     assert main(command) == 2
     assert "is not an unedited list" in capsys.readouterr().err

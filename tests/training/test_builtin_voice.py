@@ -63,10 +63,23 @@ def test_the_files_are_small_and_hold_no_path():
 def test_it_suits_piper_keeps_its_credit_and_is_not_overwritten(tmp_path):
     stored = load_generator(builtin.FILES["G"]).voice
     assert make_piper_config(stored)["phoneme_type"] == "espeak"
-    assert main(["export", BUILT_IN_VOICE, "-o", f"{tmp_path}/a.pth", "--credit", "Us"]) == 0
+    assert main(["export", BUILT_IN_VOICE, "-o", f"{tmp_path}/plain.pth"]) == 0
+    again = ["export", f"{tmp_path}/plain.pth", "-o", f"{tmp_path}/a.pth", "--credit", "Us"]
+    assert main(again) == 0
     assert "Carnegie Mellon" in (tmp_path / "a.pth.md").read_text(encoding="utf-8")
     with pytest.raises(UserError, match="holds the built-in voice"):
         check_outputs([Output(builtin.FILES["G"], EXPORT)], [])
+
+
+def test_say_needs_no_output_option(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["say", BUILT_IN_VOICE, "Hello."]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["speech.wav"]
+
+
+def test_another_built_in_name_is_answered_with_the_one_that_exists(tmp_path, capsys):
+    assert main(["say", "builtin:de", "Hallo.", "-o", f"{tmp_path}/a.wav"]) == 2
+    assert "The only built-in voice is builtin:en" in capsys.readouterr().err
 
 
 def test_it_speaks_at_the_pitch_that_is_asked_for(voice):
