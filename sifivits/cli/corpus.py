@@ -52,7 +52,9 @@ def check(arguments: Namespace, config: Config, inherited: Inherited) -> None:
     if arguments.html:
         write_text(arguments.html, render_suspects(suspects, corpus))
     if arguments.output:
-        write_text(arguments.output, exclusion_list(suspects, arguments.output))
+        write_text(
+            arguments.output, exclusion_list(suspects, arguments.output, config.data.exclude)
+        )
     for suspect in suspects:
         print(printable(f"{suspect.row} {suspect.reason}."))
     log.info("%s among %s.", counted(len(suspects), "suspect"), counted(len(corpus.clips), "clip"))

@@ -15,6 +15,7 @@ from sifivits.config.loading import load_config
 from sifivits.data_utils.filelists.audio_paths import NOT_FOUND, find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
 from sifivits.data_utils.filelists.rows import Row
+from sifivits.data_utils.preprocess.report import log_skipped
 from sifivits.data_utils.preprocess.resolve_config import finetune_step_factor, resolve_frontend
 from sifivits.utils.errors import UserError
 
@@ -52,7 +53,9 @@ def measure_corpus(corpus: Path, overrides: Sequence[str]) -> CorpusStats:
         )
     config = load_config("cpu", overrides)
     audio_dir = Path(config.data.audio_dir) if config.data.audio_dir else None
-    rows = read_filelist(corpus, config.data.format, config.data.encoding, audio_dir).rows
+    filelist = read_filelist(corpus, config.data.format, config.data.encoding, audio_dir)
+    log_skipped(filelist.skipped)
+    rows = filelist.rows
     measured = list(filter(None, map(_measure, rows[:: 1 + len(rows) // SAMPLED_CLIPS])))
     if not measured:
         raise UserError(

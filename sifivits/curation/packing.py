@@ -16,6 +16,7 @@ MIN_SECONDS, MAX_SECONDS, HARD_MAX_SECONDS = 2, 15, 30
 SENTENCE_COST, CLAUSE_COST, WORD_COST = -1, 2, 6  # of a cut after such a unit
 MAX_INNER_PAUSE = 1.5  # seconds
 MIN_CONFIDENCE, MIN_PACE, MAX_PACE = 0.25, 0.55, 1.7  # the pace is relative to the median
+MAX_EXTRA_ERROR = 0.15  # of a sentence, above the median share of misheard letters
 
 
 class Piece(NamedTuple):
@@ -26,7 +27,7 @@ class Piece(NamedTuple):
     text: str  # with the spaces that join it to its neighbours
     cut_cost: float
     confidence: float = 1.0  # of its least certain word
-    missing_word: str | None = None  # it is in the script, but was not heard
+    warning: str = ""  # how the speech differs from the script
 
 
 class Cut(NamedTuple):
@@ -56,22 +57,19 @@ def scripted_pieces(
     starting = dict(zip(bounds, word_groups, strict=False))
     ending = dict(zip(bounds[1:], word_groups, strict=True))
     matches, pieces, text, start, position = script.find(asr_words), list[Piece](), "", -1, -1
+    usual_error, warning = statistics.median(x.error for x in matches) if matches else 0, ""
     for match in matches:
         if match.start != position:
-            text, start = "", match.start
-        missing = script.missing_word(match.sentence, "".join(asr_words[match.start : match.end]))
+            text, start, warning = "", match.start, ""
+        difference = _difference(match, script, asr_words, usual_error)
         for part, end, is_last in _parts(match, script, asr_words, ending):
-            text += part
+            text, warning = text + part, warning or difference
             if end in ending:
                 if start in starting:
                     cost = SENTENCE_COST if is_last else max(_cut_cost(text), CLAUSE_COST)
-                    piece = Piece(starting[start].first, ending[end].last, text, cost)
-                    pieces.append(
-                        piece._replace(
-                            missing_word=missing if missing and missing in text else None
-                        )
-                    )
-                text, start = "", end
+                    first, last = starting[start].first, ending[end].last
+                    pieces.append(Piece(first, last, text, cost, warning=warning))
+                text, start, warning = "", end, ""
         position = match.end
     return pieces, {match.sentence for match in matches}
 
@@ -108,14 +106,28 @@ def _cuts(groups: Sequence[Sequence[Piece]], intervals: Sequence[Interval]) -> l
         warning = ""
         if not MIN_PACE < pace(group) / usual < MAX_PACE:
             warning = "its text is too short or too long for its audio"
-        elif missing := [piece.missing_word for piece in group if piece.missing_word]:
-            warning = f"the word {missing[0]!r} was not heard"
+        elif differences := [piece.warning for piece in group if piece.warning]:
+            warning = differences[0]
         elif min(piece.confidence for piece in group) < MIN_CONFIDENCE:
             warning = "the ASR model is unsure of a word"
         text = " ".join("".join(piece.text for piece in group).replace("|", " ").split())
         if end - start <= HARD_MAX_SECONDS:
             cuts.append(Cut(round(start, 3), round(end, 3), text, warning))
     return cuts
+
+
+def _difference(
+    match: SentenceMatch, script: Script, asr_words: Sequence[str], usual_error: float
+) -> str:
+    """Say how the reader seems to have left the script, or return an empty text."""
+    heard = asr_words[match.start : match.end]
+    if missing := script.missing_word(match.sentence, "".join(heard)):
+        return f"the word {missing!r} was not heard"
+    if extra := script.extra_word(match.sentence, heard):
+        return f"the word {extra!r} was heard, but is not in the script"
+    if match.error > usual_error + MAX_EXTRA_ERROR:
+        return f"it was heard as {' '.join(heard)!r}"
+    return ""
 
 
 def _parts(

@@ -88,6 +88,6 @@ def cut(path: Path, rate: int, intervals: Iterable[Interval]) -> Iterator[Wave]:
 
 def _threshold(levels: NDArray[np.float32]) -> float:
     floor, top = np.percentile(levels, [3, 95])
-    if top - floor < MIN_RANGE_DB:  # only noise
-        return math.inf
+    if top - floor < MIN_RANGE_DB:  # nearly all is noise, as when the reader takes a break
+        floor, top = top, levels.max()
     return float(max(floor + ABOVE_FLOOR_DB, top - MAX_RANGE_DB))

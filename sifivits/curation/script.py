@@ -20,6 +20,7 @@ MAX_GAP = 7  # letters; with more, the reader has skipped or added a word
 GRAM, INDEXED_LETTERS, MAX_SENTENCES_OF_A_GRAM = 6, 30, 8
 MIN_LETTERS_ANYWHERE = 15  # a shorter sentence is accepted only where the script expects it
 MAX_FALSE_START = 10  # words
+MIN_WORD_LETTERS = 3  # an ASR model often drops or adds a shorter word
 RETAKE_ALLOWANCE = 0.05  # a later take wins, unless its error is higher by more than this
 
 _CLOCK = r"[0-9]{1,3}:[0-9:]{2,5}(?:[,.][0-9]+)?"
@@ -31,6 +32,9 @@ _VTT_BLOCK = re.compile(
 )
 _CUE_MARKUP = re.compile(r"</?[\w.:]+( [^<>\n]*)?>|\{\\[^{}]*\}|\[[^\[\]\n]*\]|♪")
 _NEW_SPEAKER = re.compile(r"^(?:-(?![0-9])|>>)? *(?:[A-Z]{2,}(?: [A-Z0-9]+)?: )?")
+# The number or the file name that starts each line of a prompt sheet.
+_LINE_LABEL = re.compile(r"\s*(?:[^\s|]*[0-9][^\s|]* *[\t|]|[0-9]+[.):]?\s)")
+_SENTENCE_END = re.compile(r"[.!?。！？।؟]")
 # One mistake loses a whole sentence, so a long one is split at a comma, or else at a space.
 _PART = re.compile(r".{1,240}\Z|.{60,239}[,;:，、]|.{60,239} |.{240}")
 
@@ -44,20 +48,29 @@ class SentenceMatch(NamedTuple):
 
 def read_script(path: Path) -> str:
     text = read_text(path)
-    if _CUE_TIMES.search(text):
-        text = _words_of_subtitles(text)
+    is_subtitles = bool(_CUE_TIMES.search(text))
+    lines = _lines_of_subtitles(text) if is_subtitles else [*filter(str.strip, text.splitlines())]
+    labels = {label[0] for line in lines if (label := _LINE_LABEL.match(line))}
+    if not is_subtitles and len(labels) > max(2, 0.8 * len(lines) - 1):
+        text = "\n\n".join(
+            line[x.end() :] if (x := _LINE_LABEL.match(line)) else line for line in lines
+        )
+    elif 5 * len(_SENTENCE_END.findall(" ".join(lines))) < len(lines):
+        text = "\n\n".join(lines)  # without punctuation, only the lines show the sentences
+    elif is_subtitles:
+        text = " ".join(lines)
     if not re.search(r"\w", text):
         raise UserError(f"{path} has no words. Give the script that was read, or leave out --text.")
     return text
 
 
-def _words_of_subtitles(text: str) -> str:
+def _lines_of_subtitles(text: str) -> list[str]:
     """Remove what is not speech, so that a cue in an unusual form is not lost."""
     text = _VTT_BLOCK.sub("", text) if text.lstrip().startswith("WEBVTT") else text
     lines = html.unescape(_CUE_MARKUP.sub("", _CUE_TIMES.sub("", text))).splitlines()
     spoken = filter(None, (_NEW_SPEAKER.sub("", line.strip()) for line in lines))
     # Rolling captions repeat each line in the next cue.
-    return " ".join(" ".join(line for line, _ in itertools.groupby(spoken)).split())
+    return [" ".join(line.split()) for line, _ in itertools.groupby(spoken)]
 
 
 class Script:
@@ -110,14 +123,25 @@ class Script:
         """A word of the sentence for which nothing at all was heard."""
         (letters, origins), text = self.spoken[sentence], self.sentences[sentence]
         distance = Levenshtein.distance(letters, hypothesis)
-        for word in re.finditer(r"[^\W\d]{3,}", text) if distance else ():
+        for word in re.finditer(r"\w+", text) if distance else ():
             rest = "".join(
                 letter
                 for letter, (at, _) in zip(letters, origins, strict=True)
                 if not word.start() <= at < word.end()
             )
-            if Levenshtein.distance(rest, hypothesis) + len(word[0]) <= distance:
+            length = len(letters) - len(rest)
+            if MIN_WORD_LETTERS <= length <= distance - Levenshtein.distance(rest, hypothesis):
                 return word[0]
+        return None
+
+    def extra_word(self, sentence: int, asr_words: Sequence[str]) -> str | None:
+        """A heard word that stands for nothing in the sentence."""
+        letters = self.spoken[sentence].letters
+        distance = Levenshtein.distance(letters, "".join(asr_words))
+        for index, word in enumerate(asr_words) if distance else ():
+            rest = "".join([*asr_words[:index], *asr_words[index + 1 :]])
+            if MIN_WORD_LETTERS <= len(word) <= distance - Levenshtein.distance(letters, rest):
+                return word
         return None
 
     def _best_at(self, asr_words: Sequence[str], start: int, expected: int) -> SentenceMatch | None:

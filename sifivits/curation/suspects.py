@@ -14,13 +14,14 @@ from sifivits.audio.io import encode_audio
 from sifivits.curation.acoustic_checks import MIN_CLIPS_FOR_STATISTICS, acoustic_faults, measure
 from sifivits.curation.transcript_checks import transcript_faults
 from sifivits.data_utils.filelists.audio_paths import find_audio
+from sifivits.data_utils.filelists.exclusions import entries_for
 from sifivits.data_utils.filelists.rows import Row
 from sifivits.data_utils.preprocess.cache import read_recording
 from sifivits.data_utils.preprocess.corpus import Clip, ClipWarning, Corpus
 from sifivits.metrics.asr import AsrModel
 from sifivits.metrics.speaker import SpeakerEncoder
 from sifivits.utils.devices import best_device
-from sifivits.utils.errors import counted
+from sifivits.utils.errors import counted, some_of
 from sifivits.utils.html import data_url, page_head
 from sifivits.utils.terminal import printable, progress_bar
 
@@ -46,7 +47,7 @@ class Suspect(NamedTuple):
 
     @property
     def audio(self) -> Path:
-        return (find_audio(self.row.path, self.row.filelist) or Path(self.row.path)).absolute()
+        return _audio_of(self.row)
 
     def as_json(self) -> dict[str, Any]:
         facts = {"kind": self.faults[0].kind, "reason": self.reason, "audio": str(self.audio)}
@@ -72,6 +73,8 @@ def find_suspects(corpus: Corpus, asr_model: str | None) -> list[Suspect]:
     replaced = {"bandwidth", *["rate"] * bool(heard)}
     faults += [x for x in corpus.warnings if x.kind in KINDS and x.kind not in replaced]
     faults += [ClipWarning("skipped", row, reason) for row, reason in corpus.skipped]
+    repeated = _repeated_rows(clips)
+    faults = [x for x in faults if x.kind not in ("duplicate", "overlap") or x.row not in repeated]
     by_row, clip_of = defaultdict(list), {clip.row: clip for clip in clips}
     for fault in sorted(faults, key=lambda fault: KINDS.index(fault.kind)):
         by_row[fault.row].append(fault)
@@ -79,10 +82,12 @@ def find_suspects(corpus: Corpus, asr_model: str | None) -> list[Suspect]:
     return sorted(suspects, key=lambda x: (KINDS.index(x.faults[0].kind), -len(x.faults)))
 
 
-def exclusion_list(suspects: Sequence[Suspect], path: Path) -> str:
-    """The file that `data.exclude` takes."""
+def exclusion_list(suspects: Sequence[Suspect], path: Path, earlier: str | None) -> str:
+    """The file that `data.exclude` takes. It replaces the `earlier` one, so it has its entries."""
     lines = ["# Set data.exclude to this file. Delete the line of each clip that is fine."]
     lines += [f"{os.path.relpath(x.audio, path.parent)}|{printable(x.reason)}" for x in suspects]
+    entries = entries_for(Path(earlier), path.parent) if earlier else []
+    lines += [f"{entry}|was already excluded" for entry in entries]
     return "\n".join(lines) + "\n"
 
 
@@ -104,6 +109,23 @@ def render_suspects(suspects: Sequence[Suspect], corpus: Corpus) -> str:
             )
             parts.append(f'<audio controls preload="none" src="{url}"></audio>')
     return "\n".join(parts) + "\n</html>\n"
+
+
+def _repeated_rows(clips: Sequence[Clip]) -> set[Row]:
+    """The rows that name the file of an earlier row. Excluding that file would remove both rows."""
+    first = dict[Path, Row]()
+    rows = (clip.row for clip in clips)
+    repeated = [row for row in rows if first.setdefault(_audio_of(row).resolve(), row) is not row]
+    if repeated:
+        log.warning(
+            "These rows name the same file as an earlier row, so delete them from their list: %s.",
+            some_of(map(str, repeated)),
+        )
+    return set(repeated)
+
+
+def _audio_of(row: Row) -> Path:
+    return (find_audio(row.path, row.filelist) or Path(row.path)).absolute()
 
 
 def _acoustic_faults(corpus: Corpus) -> list[ClipWarning]:

@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from sifivits.utils.terminal import format_duration, progress_bar
 log = logging.getLogger(__name__)
 
 MAX_BREATH_SECONDS = 0.8  # a longer sound without words may be speech that the model skipped
+MAX_BREATH_PAUSE = 1.0  # seconds; a sound that is further from any words belongs to no clip
 
 
 class WordGroup(NamedTuple):
@@ -60,16 +62,26 @@ def group_by_pauses(words: Sequence[AsrWord], intervals: Sequence[Interval]) -> 
         for index, (start, end) in enumerate(intervals)
         if by_interval[index] or end - start > MAX_BREATH_SECONDS
     ]
+
+    def pause_after(index: int) -> float:
+        is_inner = 0 <= index < len(intervals) - 1
+        return intervals[index + 1][0] - intervals[index][1] if is_inner else math.inf
+
     # The cut between two anchors lies in the longest pause between them.
-    lasts = [
-        max(range(left, right), key=lambda index: intervals[index + 1][0] - intervals[index][1])
-        for left, right in itertools.pairwise(anchors)
-    ]
-    firsts = [*anchors[:1], *(last + 1 for last in lasts)]
-    return [
-        WordGroup(first, last, by_interval[anchor])
-        for anchor, first, last in zip(anchors, firsts, lasts + anchors[-1:], strict=True)
-    ]
+    cuts = {max(range(*pair), key=pause_after) for pair in itertools.pairwise(anchors)}
+
+    def is_joined_to_next(index: int) -> bool:
+        return index not in cuts and pause_after(index) <= MAX_BREATH_PAUSE
+
+    groups = []
+    for anchor in anchors:
+        first = last = anchor
+        while is_joined_to_next(first - 1):
+            first -= 1
+        while is_joined_to_next(last):
+            last += 1
+        groups.append(WordGroup(first, last, by_interval[anchor]))
+    return groups
 
 
 def assign_words(words: Sequence[AsrWord], intervals: Sequence[Interval]) -> list[list[AsrWord]]:

@@ -20,6 +20,21 @@ def detect_delimiter(lines: Sequence[str]) -> str | None:
     return max("|,;", key=first_marks.count) if first_marks else None
 
 
+def without_spreadsheet_layer(lines: Sequence[str]) -> Sequence[str]:
+    """Restore the lines of a pipe list that a spreadsheet has opened and saved as CSV.
+
+    A spreadsheet splits the lines at their commas, pads them to one width, and quotes some cells.
+    """
+    for delimiter in ",;":
+        rows = [cells for line in lines if (cells := split_cells(line, delimiter))]
+        if len(rows) != len(lines) or len(set(map(len, rows))) > 1:
+            continue
+        is_padded = len(rows) > 1 and not all(cells[-1] for cells in rows)
+        if is_padded or any(line.startswith('"') for line in lines):
+            return [delimiter.join(cells).rstrip(delimiter) for cells in rows]
+    return lines
+
+
 def split_cells(line: str, delimiter: str) -> list[str] | None:
     """Split a line with spreadsheet quoting. Return None if its quotes do not follow that form."""
     plain = line.split(delimiter)

@@ -34,6 +34,14 @@ def test_init_takes_the_audio_folder_that_its_message_advises(tmp_path, monkeypa
     assert load_config("a.yaml").data.audio_dir == str(tmp_path / "far")
 
 
+def test_init_names_the_rows_that_it_cannot_read(tmp_path, capsys):
+    files = {"text": "a Hello there.", "wav.scp": "long long.wav", "segments": "a long 0 1"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    assert main(["init", str(tmp_path), "-o", f"{tmp_path}/a.yaml"]) == 2
+    assert "is a part of a longer file" in capsys.readouterr().err
+
+
 @pytest.mark.network
 def test_check_finds_planted_faults_and_its_list_excludes_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -61,6 +69,13 @@ def test_check_finds_planted_faults_and_its_list_excludes_them(tmp_path, monkeyp
     for name in ("bad.txt", "a.json"):
         assert main(["prepare", *corpus, f"data.exclude={name}", "--json", "kept.json"]) == 0
         assert json.loads(Path("kept.json").read_bytes())["kept"] == 7
+
+    # A later list keeps the earlier entries, and does not remove a file that is listed twice.
+    Path("list.csv").write_text("\n".join([*lines, lines[0]]), encoding="utf-8")
+    again = ["data.exclude=bad.txt", "--recogniser", "none", "-o", "lists/more.txt"]
+    assert main(["check", *corpus, *again]) == 0
+    entries = Path("lists/more.txt").read_text(encoding="utf-8").splitlines()[1:]
+    assert [entry.partition("|")[0] for entry in entries] == ["../3.wav", "../1.wav", "../2.wav"]
 
 
 @pytest.mark.parametrize(

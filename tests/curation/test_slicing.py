@@ -8,8 +8,9 @@ import pytest
 import soundfile
 
 from sifivits.cli import main
-from sifivits.curation import pauses, slicing
+from sifivits.curation import packing, pauses, slicing
 from sifivits.curation.script import Script, read_script
+from sifivits.curation.transcription import group_by_pauses
 from sifivits.metrics.asr import AsrWord
 
 RATE, WORD = 16000, 4000
@@ -143,3 +144,62 @@ def test_another_recording_under_the_same_name_keeps_the_earlier_clips(command, 
     assert clips_in(out)[: len(first)] == first != clips_in(out)
     assert "has changed since it was sliced" in caplog.text
     assert LINES[2] in (out / "left_out.txt").read_text(encoding="utf-8")
+
+
+def cuts_of(script, phrases):
+    """Each phrase is heard rightly, and has a pause after it."""
+    words, intervals, time = [], [], 1.0
+    for phrase in phrases:
+        start = time
+        for word in phrase.split():
+            words.append(AsrWord(f" {word}", time, time := time + 0.07 * len(word), 1.0))
+        intervals.append((start, time))
+        time += 0.7
+    pieces, _ = packing.scripted_pieces(group_by_pauses(words, intervals), script, "en")
+    return packing.pack(pieces, intervals)
+
+
+PROMPTS = [
+    "The miller walked slowly to the house at the end of the road",
+    "Nobody in the village knew why he had gone there",
+    "A lantern was burning in the window until the morning",
+    "His daughter found the gate open when she woke",
+]
+
+
+@pytest.mark.parametrize(
+    ("read", "warning"),
+    [
+        ("walked slowly", ""),
+        ("walked very slowly", "the word 'very' was heard, but is not in the script"),
+        ("walked", "the word 'slowly' was not heard"),
+        ("raced quickly", "it was heard as 'the miller raced quickly to"),
+    ],
+)
+def test_a_small_misreading_makes_a_clip_doubtful(read, warning):
+    phrases = [PROMPTS[0].replace("walked slowly", read), *PROMPTS[1:]]
+    first, *others = cuts_of(Script(". ".join(PROMPTS) + ".", "en"), phrases)
+    assert first.warning.startswith(warning)
+    assert bool(first.warning) == bool(warning)
+    assert [cut.warning for cut in others] == [""] * 3
+
+
+@pytest.mark.parametrize("form", ["{text}", "{n}\t{text}", "{n}. {text}", "take_{n}.wav|{text}"])
+def test_a_prompt_sheet_has_a_sentence_on_each_line(form, tmp_path):
+    lines = (form.format(n=n, text=text) for n, text in enumerate(PROMPTS, start=1))
+    (tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
+    read = [PROMPTS[0], *PROMPTS[2:]]
+    assert [
+        cut.text for cut in cuts_of(Script(read_script(tmp_path / "a.txt"), "en"), read)
+    ] == read
+
+
+def test_a_break_keeps_its_speech_and_its_clicks_join_no_clip():
+    levels = np.random.default_rng(0).normal(-60, 1, 18000).astype(np.float32)
+    spoken = [*((start, start + 3) for start in range(1, 52, 4)), (59, 60.5), (90, 91), (121, 170)]
+    for start, end in [*spoken, (70, 70.1), (95, 95.1), (170.2, 170.3)]:
+        levels[round(100 * start) : round(100 * end)] = -20
+    intervals = pauses.speech_intervals(levels)
+    groups = group_by_pauses([AsrWord(" a", start, end, 1.0) for start, end in spoken], intervals)
+    found = [(intervals[group.first][0], intervals[group.last][1]) for group in groups]
+    np.testing.assert_allclose(found, [*spoken[:-1], (121, 170.3)])

@@ -48,6 +48,9 @@ def cells(parsed):
         'a|Hello, café.\nb c|"She said\n""no""."\n',
         '{"audio": {"path": "a"}, "text": "Hello, caf\\u00e9."}\n'
         '{"audio": "b c", "text": "She said \\"no\\".", "duration": 2}',
+        'a|Hello, café.\n"b c|She said ""no"".",\n',
+        '"a|Hello, café."\n"b c|She said ""no""."\n',
+        'a|Hello, café.\n"b c|She said ""no""."\n',
         'a|Hello, cafe.|Hello, café.\nb c|She said "no".|\n',
     ],
 )
@@ -55,6 +58,19 @@ def test_ordinary_forms_give_the_same_rows(read, text, encoding):
     parsed = read(text, encoding=encoding)
     assert cells(parsed) == EXPECTED
     assert not parsed.skipped
+
+
+@pytest.mark.parametrize("list_format", ["auto", "vits", "ljspeech"])
+def test_commas_in_a_text_are_not_columns(read, list_format):
+    texts = ["If it rains, we stay.", "Well, then, we go.", "It is late."]
+    for text in (
+        "a|If it rains, we stay.,\nb|Well, then, we go.\nc|It is late.,,",  # from a spreadsheet
+        "a,If it rains, we stay.\nb,Well, then, we go.\nc,It is late.",
+    ):
+        assert [row.text for row in read(text, list_format).rows] == texts
+    assert cells(read("a,ann, One two.\nb,ann, Three four."))[1] == ("b", "ann", "Three four.")
+    with pytest.raises(UserError, match=r"Separate the columns with \|"):
+        read("a, If it rains, we stay.\nb, If not, we go.", list_format)
 
 
 def test_a_pipe_or_a_quote_inside_the_text_stays(read):

@@ -42,6 +42,15 @@ LAYOUTS = {
     "jvs": {
         **{"a/set/transcripts_utf8.txt": f"1:{ONE}", "b/set/transcripts_utf8.txt": f"1:{TWO}"},
         **dict.fromkeys(["a/set/wav24kHz16bit/1.wav", "b/set/wav24kHz16bit/1.wav"]),
+        **{"a/whisper10/transcripts_utf8.txt": f"1:{TWO}", "a/whisper10/wav24kHz16bit/1.wav": None},
+    },
+    "speakers below one folder": {
+        **{"audio/a/1.txt": ONE, "audio/b/1.txt": TWO},
+        **dict.fromkeys(["audio/a/1.wav", "audio/b/1.wav"]),
+    },
+    "two folders for each speaker": {
+        **{"a/txt/1.txt": ONE, "b/txt/2.txt": TWO},
+        **dict.fromkeys(["a/wav/1.wav", "b/wav/2.wav"]),
     },
     "kaldi": {
         **{"data/train/text": f"u1 {ONE}\nu2 {TWO}", "data/train/utt2spk": "u1 a\nu2 b"},

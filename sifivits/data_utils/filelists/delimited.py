@@ -12,7 +12,7 @@ from sifivits.config.schema import ListFormat
 from sifivits.data_utils.filelists.audio_paths import names_audio
 from sifivits.data_utils.filelists.rows import Filelist
 from sifivits.text.languages import CODE
-from sifivits.utils.delimiters import detect_delimiter, split_cells
+from sifivits.utils.delimiters import detect_delimiter, split_cells, without_spreadsheet_layer
 from sifivits.utils.errors import UserError, some_of
 
 log = logging.getLogger(__name__)
@@ -74,8 +74,10 @@ def read_table(lines: dict[int, str], path: Path, list_format: ListFormat) -> Fi
         )
     if columns is None:
         _remove_title(table, path)
-        columns = guess_columns(list(table.values()), list_format, path)
-        _check_text_column(list(table.values()), columns, path)
+        rows = list(table.values())
+        is_plain = delimiter in ",;" and _has_unquoted_sentences(rows, delimiter, path)
+        columns = PLAIN if is_plain else guess_columns(rows, list_format, path)
+        _check_text_column(rows, columns, path)
     _check_width(table, columns, delimiter, path)
 
     if "speaker" in columns:
@@ -100,6 +102,8 @@ def read_table(lines: dict[int, str], path: Path, list_format: ListFormat) -> Fi
 
 
 def split_lines(lines: dict[int, str], delimiter: str, path: Path) -> Table:
+    if delimiter == "|":
+        lines = dict(zip(lines, without_spreadsheet_layer(list(lines.values())), strict=True))
     table: Table = {}
     numbers, next_index = list(lines), 0
     for index, number in enumerate(numbers):
@@ -186,6 +190,22 @@ def _remove_title(table: Table, path: Path) -> None:
         if any(cell.strip() for cell in rest) or names_audio(first, path):
             return
         note_title(path, number, table.pop(number)[0])
+
+
+def _has_unquoted_sentences(table: list[list[str]], delimiter: str, path: Path) -> bool:
+    """Whether the second delimiter is punctuation, as in `a.wav,If it rains, we stay.`."""
+    wide = [cells for cells in table if len(cells) > 2]
+    spaced = [cells for cells in wide if cells[2].startswith(" ")]
+    clauses = {cells[1].strip() for cells in spaced}
+    # Unlike clauses, speakers' names repeat, or are single words.
+    if 2 * len(clauses) <= len(wide) or not any(" " in clause for clause in clauses):
+        return False
+    if 2 * len(wide) > len(table) and all(cells[1].startswith(" ") for cells in spaced):
+        raise UserError(
+            f"{path}: in {delimiter.join(spaced[0])[:200]!r}, the second {delimiter!r} could "
+            "start a column or belong to the text. Separate the columns with | instead."
+        )
+    return True
 
 
 def _check_width(table: Table, columns: Columns, delimiter: str, path: Path) -> None:

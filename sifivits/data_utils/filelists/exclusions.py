@@ -38,6 +38,12 @@ def exclude(filelists: Iterable[Filelist], path: Path) -> None:
         log.warning("%s: no row names %s.", path, some_of(map(repr, unused.values())))
 
 
+def entries_for(path: Path, folder: Path) -> list[str]:
+    """The entries of the file at `path`, as a file in `folder` must write them."""
+    found = ((entry, find_audio(entry, path)) for entry in _read_entries(path))
+    return [os.path.relpath(audio, folder) if audio else entry for entry, audio in found]
+
+
 def _read_entries(path: Path) -> list[str]:
     if not (text := read_text(path)).lstrip().startswith("{"):
         lines = (line.strip() for line in text.split("\n"))

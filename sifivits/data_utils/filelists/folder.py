@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
+from itertools import takewhile
 from pathlib import Path
 
 from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, FOLDERS
@@ -32,7 +33,11 @@ def read_folder(folder: Path, encoding: str | None) -> Filelist:
             f"{folder} has no audio with a .txt or .lab of the same name, and no metadata.csv. "
             "Give the path of the corpus's filelist instead."
         )
-    speakers = {stem: _subfolder(path, folder) for stem, path in (transcripts | recordings).items()}
+    top = Path(os.path.commonpath([path.parent for path in recordings.values()]))
+    speakers = {
+        stem: _subfolder(path, top) or folder.name
+        for stem, path in (transcripts | recordings).items()
+    }
     several = len({speakers[stem] for stem in recordings}) > 1
     form = "audio with transcripts beside it" + ", in a subfolder for each speaker" * several
     filelist = Filelist(form, has_speakers=several)
@@ -60,7 +65,7 @@ def _pair_by_name(
     for groups, paths in ((texts, transcripts), (audio, recordings)):
         for stem, path in sorted(paths.items()):
             groups[_VARIANT.sub("", Path(stem).name)].append(path)
-    speakers = {name: _named_folder(paths[0]) for name, paths in audio.items()}
+    speakers = _speaker_folders({name: paths[0] for name, paths in audio.items()})
     several = len(names := set(speakers.values())) > 1
     filelist = Filelist("audio with transcripts of the same name", several)
     for name, (path, *_) in audio.items():
@@ -70,8 +75,8 @@ def _pair_by_name(
         elif any(len({x.parent for x in paths}) > 1 for paths in (texts[name], audio[name])):
             fault = "shares its name with a file in another folder; put each text beside its audio"
             filelist.add(texts[name][0], 1, cells, fault)
-        elif _named_folder(texts[name][0]) in names - {speakers[name]}:
-            fault = f"has its transcript in the folder of {_named_folder(texts[name][0])}; move it"
+        elif others := names & {*texts[name][0].parent.parts} - {*path.parent.parts}:
+            fault = f"has its transcript in the folder of {min(others)}; move it"
             filelist.add(texts[name][0], 1, cells, fault)
         else:
             text, fault = _read_transcript(texts[name][0], encoding)
@@ -89,10 +94,22 @@ def has_transcripts(folder: Path) -> bool:
     return bool(recordings & transcripts)
 
 
-def _named_folder(path: Path) -> str:
-    """The folder whose name starts the file's name, as in `p225/p225_001.flac`, or else its own."""
-    prefix = re.split("[_-]", path.stem)[0]
-    return prefix if prefix in path.parent.parts else path.parent.name
+def _speaker_folders(paths: dict[str, Path]) -> dict[str, str]:
+    """The folder whose name starts a file's name, as in `p225/p225_001.flac`.
+
+    Without one, it is the nearest folder in which the paths differ, as `ann` in `ann/wav/1.flac`.
+    """
+    upwards = {name: path.absolute().parent.parts[::-1] for name, path in paths.items()}
+    shared = sum(
+        1 for _ in takewhile(lambda x: len(set(x)) == 1, zip(*upwards.values(), strict=False))
+    )
+    prefixes = {name: re.split("[_-]", path.stem)[0] for name, path in paths.items()}
+    return {
+        name: prefixes[name]
+        if prefixes[name] in folders
+        else folders[min(shared, len(folders) - 1)]
+        for name, folders in upwards.items()
+    }
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -119,9 +136,8 @@ def _by_stem(files: list[Path], suffixes: tuple[str, ...]) -> dict[str, Path]:
     return {unicodedata.normalize("NFC", str(path.with_suffix(""))): path for path in matching}
 
 
-def _subfolder(path: Path, folder: Path) -> str:
-    names = (name for name in path.relative_to(folder).parent.parts if name not in FOLDERS)
-    return next(names, folder.name)
+def _subfolder(path: Path, top: Path) -> str | None:
+    return next((name for name in path.parent.parts[len(top.parts) :] if name not in FOLDERS), None)
 
 
 def _read_transcript(path: Path, encoding: str | None) -> tuple[str, str]:

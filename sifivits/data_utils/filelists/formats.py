@@ -40,6 +40,7 @@ LISTS_BY_SPEAKER = (
     "by_book/*/*/*/metadata.csv",
     "*/by_book/*/*/*/metadata.csv",
 )
+UNUSUAL_SPEECH = ("whisper10", "falset10")  # subsets of JVS, which would blur a speaker's voice
 
 
 def read_filelist(
@@ -73,15 +74,19 @@ def read_rows(
         raise UserError(
             f"{path} is a folder with no metadata.csv. Give the path of its {list_format} filelist."
         )
+    if is_by_speaker and (others := sorted(set(path.rglob(paths[0].name)) - set(paths))):
+        log.warning(
+            "%s is left out, because no folder names its speaker.", some_of(map(str, others))
+        )
+    if usual := [list_path for list_path in paths if list_path.parent.name not in UNUSUAL_SPEECH]:
+        if len(usual) < len(paths):
+            log.info("%s: the whispered and the falsetto subsets are left out.", path)
+        paths = usual
     filelists = [_read_file(list_path, list_format, encoding) for list_path in paths]
     for list_path, filelist in zip(paths, filelists, strict=True):
         if is_by_speaker and not filelist.has_speakers:
             speaker, filelist.has_speakers = list_path.parents[1].name, True
             filelist.rows = [replace(row, speaker=speaker) for row in filelist.rows]
-    if is_by_speaker and (others := sorted(set(path.rglob(paths[0].name)) - set(paths))):
-        log.warning(
-            "%s is left out, because no folder names its speaker.", some_of(map(str, others))
-        )
     names = some_of(str(list_path.relative_to(path)) for list_path in paths)
     return Filelist(
         f"{filelists[0].form}, from {names}",
