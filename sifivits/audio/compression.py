@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sifivits.audio.levels import limit_peaks
 
 SOFTWARE = "sifivits"  # a tag in each file, by which an earlier output differs from a recording
+LOSSY_CEILING = 0.68  # a lossy codec can overshoot the peaks of loud speech by 3 dB
 
 
 class Codec(NamedTuple):
@@ -31,7 +32,7 @@ CODECS = {
 
 
 class Encoder:
-    """If the codec lacks `sample_rate`, it gets its next higher rate."""
+    """If the codec lacks `sample_rate`, it gets its next higher rate, or else its highest."""
 
     def __init__(self, file: Any, form: str, sample_rate: int) -> None:
         import av
@@ -56,8 +57,7 @@ class Encoder:
 
         if not len(wave):
             return
-        # A lossy codec overshoots, so it needs room below full scale.
-        samples = limit_peaks(wave, self._rate) if self._codec.bit_rate else wave
+        samples = limit_peaks(wave, self._rate, LOSSY_CEILING) if self._codec.bit_rate else wave
         frame = av.AudioFrame.from_ndarray(np.array([samples], np.float32), "flt", "mono")
         frame.sample_rate, frame.time_base = self._rate, Fraction(1, self._rate)
         frame.pts, self._samples = self._samples, self._samples + len(wave)

@@ -38,15 +38,15 @@ def loudness_gain(wave: Wave, rate: int, target: float) -> float:
     return float(10 ** ((target - max(loudness, -70)) / 20)) / peak
 
 
-def limit_peaks(wave: NDArray[Any], rate: int) -> NDArray[Any]:
+def limit_peaks(wave: NDArray[Any], rate: int, ceiling: float = CEILING) -> NDArray[Any]:
     """A look-ahead limiter. It returns the same array if no sample is above the ceiling."""
-    if np.abs(wave).max(initial=0) <= CEILING:
+    if np.abs(wave).max(initial=0) <= ceiling:
         return wave
     from scipy import ndimage
 
     size = 2 * round(LIMITER_SECONDS * rate) + 1
-    gains = ndimage.minimum_filter1d(CEILING / np.abs(wave).clip(min=CEILING), size)
-    return (wave * ndimage.uniform_filter1d(gains, size)).clip(-CEILING, CEILING)
+    gains = ndimage.minimum_filter1d(ceiling / np.abs(wave).clip(min=ceiling), size)
+    return (wave * ndimage.uniform_filter1d(gains, size)).clip(-ceiling, ceiling)
 
 
 def bandwidth(wave: Wave, rate: int) -> float:

@@ -154,10 +154,8 @@ def _say(parser: argparse.ArgumentParser) -> None:
         metavar="X",
         help=f"the amount of random variation; 0 turns it off (default: {DEFAULT_NOISE_SCALE})",
     )
-    add("--skip-unknown", action="store_true", help="leave out words that the voice cannot speak")
-    add("--context-model", metavar="FOLDER", help="the new location of the voice's BERT model")
-    _text_options(parser)
-    _device(parser)
+    _language(parser)
+    _loading_options(parser)
     add = parser.add_argument_group("prosody").add_argument
     add("--pitch", type=float, default=0.0, metavar="SEMITONES", help="shift the pitch")
     add(
@@ -252,7 +250,7 @@ def _ui(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the port on 127.0.0.1 (default: the first free port from 7860)",
     )
-    _device(parser)
+    _loading_options(parser)
 
 
 def _serve(parser: argparse.ArgumentParser) -> None:
@@ -264,7 +262,7 @@ def _serve(parser: argparse.ArgumentParser) -> None:
         help="the address. Any other than this default needs the variable SIFIVITS_API_KEY",
     )
     add("--port", type=int, default=8000, metavar="N", help="the port (default: 8000)")
-    _device(parser)
+    _loading_options(parser)
 
 
 def _audio_output(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -293,15 +291,28 @@ def _symbols(parser: argparse.ArgumentParser) -> None:
     add("source", metavar="VOICE_OR_CONFIG", help="a voice, a config or a recipe")
     add("text", metavar="TEXT", help="the text to convert to phonemes")
     _overrides(parser, "settings that override a config")
-    _text_options(parser)
+    _language(parser)
+    _reading_options(parser)
 
 
-def _text_options(parser: argparse.ArgumentParser) -> None:
+def _language(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--language",
         metavar="CODE",
         help="the language of the text (default: the voice's language)",
     )
+
+
+def _loading_options(parser: argparse.ArgumentParser) -> None:
+    """The options of `Voice.load`."""
+    add = parser.add_argument
+    add("--skip-unknown", action="store_true", help="leave out words that the voice cannot speak")
+    add("--context-model", metavar="FOLDER", help="the new location of the voice's BERT model")
+    _reading_options(parser)
+    _device(parser)
+
+
+def _reading_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--normalize",
         action=argparse.BooleanOptionalAction,

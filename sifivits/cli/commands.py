@@ -3,6 +3,7 @@
 import json
 import logging
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -78,17 +79,21 @@ def convert(arguments: Namespace) -> None:
 
 
 def ui(arguments: Namespace) -> None:
+    from sifivits.cli.say import load_voice
     from sifivits.ui.app import serve
 
-    serve(arguments.places or [Path("logs")], port=arguments.port, device=arguments.device)
+    serve(arguments.places or [Path("logs")], partial(load_voice, arguments), port=arguments.port)
 
 
 def serve(arguments: Namespace) -> None:
     for module in ("fastapi", "uvicorn"):
         import_optional(module, "serve")
+    from sifivits.cli.say import load_voice
     from sifivits.server.app import serve
 
-    serve(arguments.voices, host=arguments.host, port=arguments.port, device=arguments.device)
+    serve(
+        arguments.voices, partial(load_voice, arguments), host=arguments.host, port=arguments.port
+    )
 
 
 def symbols(arguments: Namespace) -> None:

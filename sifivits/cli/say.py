@@ -35,7 +35,7 @@ def say(arguments: Namespace) -> None:
     if arguments.list:
         return _say_list(arguments)
     text, options = _text(arguments), _options(arguments)
-    voice = _load(arguments)
+    voice = load_voice(arguments, arguments.voice)
     _log_default_speaker(voice, arguments.speaker)
     rate = arguments.sample_rate or voice.sample_rate
     # The exact loudness of a file is known only when all of it is made.
@@ -141,9 +141,9 @@ def _options(arguments: Namespace) -> dict[str, Any]:
     return {name: getattr(arguments, name) for name in names} | {"noise": noise}
 
 
-def _load(arguments: Namespace) -> Voice:
+def load_voice(arguments: Namespace, path: Path) -> Voice:
     return Voice.load(
-        arguments.voice,
+        path,
         device=arguments.device,
         dictionary=arguments.dictionary,
         context_model=arguments.context_model,
@@ -166,7 +166,7 @@ def _say_list(arguments: Namespace) -> None:
     suffix = arguments.timestamps and "." + str(arguments.timestamps).lower().lstrip(".")
     if suffix and suffix not in FORMATS:
         raise UserError("With --list, --timestamps names only the format: json, srt or vtt.")
-    voice = _load(arguments)
+    voice = load_voice(arguments, arguments.voice)
     prompts, faults = read_prompts(arguments.list, folder, voice.speakers)
     total = len(prompts) + len(faults)
     outputs = [Output(prompt.output, AUDIO) for prompt in prompts]

@@ -55,7 +55,7 @@ def _locale(language: str) -> str:
     code, _, rest = language.partition("-")
     if not langcodes.tag_is_valid(code):
         return language
-    region = rest[:2].upper() if re.match(r"[a-zA-Z]{2}\b", rest) else None
+    region = found[0].upper() if (found := re.match(r"([a-zA-Z]{2}|[0-9]{3})\b", rest)) else None
     return f"{code}_{region or langcodes.Language.get(code).maximize().territory}"
 
 

@@ -1,5 +1,6 @@
 """The last step of speaking: another sample rate, and a given loudness without clipping."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -10,6 +11,9 @@ from sifivits.audio.decoding import SILENT_PEAK
 from sifivits.audio.levels import limit_peaks, loudness_gain
 from sifivits.inference.speech import Speech
 
+log = logging.getLogger(__name__)
+
+MAX_SHORTFALL = 0.5  # LU
 LIMITER_PASSES = 4  # the limiter lowers the loudness, so the gain is corrected a few times
 
 
@@ -17,7 +21,7 @@ def master(
     chunks: Iterable[Speech], sample_rate: int | None, loudness: float | None
 ) -> Iterator[Speech]:
     """A chunk's gain follows from all speech so far, so that a soft sentence stays soft."""
-    energy = seconds = 0.0
+    energy = seconds = shortfall = 0.0
     for chunk in chunks:
         rate = int(sample_rate or chunk.sample_rate)
         if (rate == chunk.sample_rate and loudness is None) or not len(chunk.audio):
@@ -32,4 +36,13 @@ def master(
                 louder = audio * loudness_gain(audio, rate, target)
                 if (audio := limit_peaks(louder, rate)) is louder:
                     break
+            else:
+                shortfall = max(shortfall, 20 * np.log10(loudness_gain(audio, rate, target)))
         yield replace(chunk, audio=limit_peaks(audio, rate).astype(np.float32), sample_rate=rate)
+    if shortfall > MAX_SHORTFALL:
+        log.warning(
+            "The speech is up to %.1f LU below the loudness of %g LUFS, because it would clip. "
+            "Ask for a lower loudness.",
+            shortfall,
+            loudness,
+        )

@@ -6,7 +6,7 @@ import logging
 import os
 import secrets
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ KEY_VARIABLE = "SIFIVITS_API_KEY"  # an option would show the key to every user 
 GC_THRESHOLDS = (700, 2, 2)
 
 
-def serve(paths: Sequence[Path], *, host: str, port: int, device: str) -> None:
+def serve(paths: Sequence[Path], load: Callable[[Path], Voice], *, host: str, port: int) -> None:
     key = os.environ.get(KEY_VARIABLE) or None
     if not (key or _is_loopback(host)):
         raise UserError(
@@ -36,7 +36,7 @@ def serve(paths: Sequence[Path], *, host: str, port: int, device: str) -> None:
             f"Set the variable {KEY_VARIABLE} to a long random text."
         )
     with _listen(host, port) as listener:
-        voices = _load_voices(paths, device)
+        voices = {name: load(path) for name, path in voice_names(paths).items()}
         for handler in package_log.handlers:  # a warning about a text may quote that text
             handler.addFilter(lambda record: not str(record.threadName).startswith(THREAD_NAME))
         address = f"[{host}]" if ":" in host else host
@@ -111,18 +111,23 @@ def _choose_voice(
             return voice, request.model_copy(update={"speaker": speaker})
     if name is None or name in OPENAI_VOICES:
         return default, request
-    raise ApiError(400, f"There is no voice {name!r}. Use {some_of(voices)}.", "voice")
+    known = dict.fromkeys([*voices, *(x for voice in voices.values() for x in voice.speakers)])
+    raise ApiError(400, f"There is no voice {name!r}. Use one of {some_of(known)}.", "voice")
 
 
-def _load_voices(paths: Sequence[Path], device: str) -> dict[str, Voice]:
-    voices = {}
-    for path in paths:
-        name = path.resolve().name if path.is_dir() else path.stem
-        name = BUILT_IN_VOICE if is_built_in(path) else name
-        if name in voices:
-            raise UserError(f"{path}: two voices are called {name}. Rename one of them.")
-        voices[name] = Voice.load(path, device=device)
-    return voices
+def voice_names(paths: Sequence[Path]) -> dict[str, Path]:
+    """Checkpoints of the same step also get the names of their runs, as in `run/G_900`."""
+    names = [path.resolve().name if path.is_dir() else path.stem for path in paths]
+    named = {}
+    for name, path in zip(names, paths, strict=True):
+        if is_built_in(path):
+            name = BUILT_IN_VOICE
+        elif names.count(name) > 1:
+            name = f"{path.resolve().parent.name}/{name}"
+        if name in named:
+            raise UserError(f"{path}: two voices are called {name}. Leave one of them out.")
+        named[name] = path
+    return named
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -68,7 +68,8 @@ class SpeechRequest(BaseModel):
 
 async def read_request(request: Request) -> SpeechRequest:
     # A web page cannot send this type to another site without that site's consent.
-    if request.headers.get("content-type", "").partition(";")[0].strip() != "application/json":
+    media_type = request.headers.get("content-type", "").partition(";")[0]
+    if media_type.strip().lower() != "application/json":
         raise ApiError(415, "Send the body as JSON, with Content-Type: application/json.")
     try:
         parsed = SpeechRequest.model_validate_json(await _read_body(request))

@@ -9,7 +9,7 @@ import torch
 from sifivits.config.schema import Config, TrainConfig
 from sifivits.sifigan.discriminators import MIN_WIDTH_FOR_PRODUCTS
 from sifivits.utils.concurrency import available_cores
-from sifivits.utils.errors import UserError
+from sifivits.utils.errors import UserError, counted
 
 log = logging.getLogger(__name__)
 
@@ -128,8 +128,9 @@ def describe(device: torch.device, ranks: int, precision: str) -> str:
     processes = f"{ranks} processes" if ranks > 1 else "1 process"
     if device.type == "cuda":
         return f"Device: {torch.cuda.get_device_name(device)} ({device}), {processes}, {precision}."
+    threads = counted(torch.get_num_threads(), "thread")
     return (
-        f"Device: CPU, {processes} of {torch.get_num_threads()} threads, {precision}. "
+        f"Device: CPU, {processes} with {threads}, {precision}. "
         f"No GPU is used: {why_no_gpu() or 'train.device is cpu'}."
     )
 

@@ -37,23 +37,21 @@ NEUTRAL = {
     "pitch": 0,
     "intonation": 1,
     "speed": 1,
-    "style_strength": 1,
     "seed": None,
     "style": None,
+    "style_strength": 1,
 }
 
 ResultValues = list[Any]  # the values for the components that `_result` creates
 
 
 class VoiceRegistry:
-    def __init__(self, places: Sequence[Path], device: str) -> None:
+    def __init__(self, places: Sequence[Path], load: Callable[[Path], Voice]) -> None:
         for location in places:
             if not location.exists():
                 raise UserError(f"{location} does not exist. Name a voice, or a folder of runs.")
         self._paths = places
-        self._load = functools.lru_cache(LOADED_VOICES)(
-            lambda path, _mtime: Voice.load(path, device=device)
-        )
+        self._load = functools.lru_cache(LOADED_VOICES)(lambda path, _mtime: load(path))
 
     def names(self) -> list[str]:
         """List the voices afresh, because a run may still be saving.
@@ -86,10 +84,10 @@ class VoiceRegistry:
         return self._load(path := voice_path(name), path.stat().st_mtime_ns)
 
 
-def serve(places: Sequence[Path], *, port: int | None, device: str) -> None:
+def serve(places: Sequence[Path], load: Callable[[Path], Voice], *, port: int | None) -> None:
     if port is not None and not 0 < port < 2**16:
         raise UserError(f"--port is {port}. Give a number from 1 to 65535.")
-    registry = VoiceRegistry(places, device)
+    registry = VoiceRegistry(places, load)
     # Gradio checks its own address at start-up, and that request must not go to a proxy.
     os.environ["no_proxy"] = (
         f"{os.environ.get('no_proxy', os.environ.get('NO_PROXY', ''))},{HOST},localhost"
@@ -129,7 +127,7 @@ def build_page(registry: VoiceRegistry) -> gr.Blocks:
         with gr.Row(equal_height=True):
             checkpoint = gr.Dropdown(names, value=first, label="Checkpoint", scale=4)
             speaker = gr.Dropdown(speakers, label="Speaker", scale=2)
-            style = _style_dropdown(registry.voice(first))
+            style = _style_controls(registry.voice(first))
             refresh = gr.Button("Refresh", scale=0)
         with gr.Accordion("About this checkpoint, with its validation figures", open=False):
             facts = gr.Textbox(
@@ -143,12 +141,12 @@ def build_page(registry: VoiceRegistry) -> gr.Blocks:
         with gr.Tab("Compare"):
             other = _compare_tab(registry, checkpoint, speaker, style)
 
-        def list_speakers(name: str, chosen: str, chosen_style: str) -> list[gr.Dropdown]:
+        def list_speakers(name: str, chosen: str, chosen_style: str) -> list[Any]:
             voice_speakers = registry.voice(name).speakers
             return [
                 _dropdown(voice_speakers, chosen),
                 gr.Dropdown([NEAREST, *voice_speakers], value=""),
-                _style_dropdown(registry.voice(name), chosen_style),
+                *_style_controls(registry.voice(name), chosen_style),
             ]
 
         def list_checkpoints(*chosen: str) -> list[gr.Dropdown]:
@@ -157,8 +155,8 @@ def build_page(registry: VoiceRegistry) -> gr.Blocks:
         _on(
             [checkpoint.change],
             list_speakers,
-            [checkpoint, speaker, style],
-            [speaker, source, style],
+            [checkpoint, speaker, style[0]],
+            [speaker, source, *style],
         )
         _on([refresh.click, page.load], list_checkpoints, [checkpoint, other], [checkpoint, other])
     return page
@@ -176,21 +174,21 @@ def _voices_in(location: Path) -> Iterator[Path]:
 
 
 def _speak_tab(
-    registry: VoiceRegistry, checkpoint: gr.Dropdown, speaker: gr.Dropdown, style: gr.Dropdown
+    registry: VoiceRegistry, checkpoint: gr.Dropdown, speaker: gr.Dropdown, style: list[Any]
 ) -> None:
     with gr.Row():
         with gr.Column(scale=1):
             controls, button = _controls("Speak")
         with gr.Column(scale=2):
             result = _result("Speech")
-    sliders = [control.release for control in controls if isinstance(control, gr.Slider)]
+    sliders = [x.release for x in (*controls, *style) if isinstance(x, gr.Slider)]
     speak = functools.partial(_speak, registry)
-    _on([button.click], speak, [checkpoint, speaker, *controls, style], result)
+    _on([button.click], speak, [checkpoint, speaker, *controls, *style], result)
 
     def speak_again(name: str, speaker_name: str, text: str, *rest: float) -> Any:
         return speak(name, speaker_name, text, *rest) if text.strip() else gr.skip()
 
-    _on(sliders, speak_again, [checkpoint, speaker, *controls, style], result)
+    _on(sliders, speak_again, [checkpoint, speaker, *controls, *style], result)
 
 
 def _convert_tab(
@@ -229,7 +227,7 @@ def _convert_tab(
 
 
 def _compare_tab(
-    registry: VoiceRegistry, checkpoint: gr.Dropdown, speaker: gr.Dropdown, style: gr.Dropdown
+    registry: VoiceRegistry, checkpoint: gr.Dropdown, speaker: gr.Dropdown, style: list[Any]
 ) -> gr.Dropdown:
     names = registry.names()
     other, results = gr.Dropdown(names, value=names[1 % len(names)], label="Against"), []
@@ -240,22 +238,10 @@ def _compare_tab(
             with gr.Column():
                 results += _result(title)
 
-    def compare(first: str, second: str, speaker_name: str, *settings: Any) -> ResultValues:
-        second_speakers = registry.voice(second).speakers
-        if speaker_name not in second_speakers:
-            log.warning(
-                "%s has no speaker %s, so it speaks as %s.",
-                second,
-                speaker_name,
-                second_speakers[0],
-            )
-        pairs = [
-            (first, speaker_name),
-            (second, speaker_name if speaker_name in second_speakers else second_speakers[0]),
-        ]
-        return [value for pair in pairs for value in _speak(registry, *pair, *settings)]
+    def compare(first: str, second: str, *settings: Any) -> ResultValues:
+        return [value for name in (first, second) for value in _speak(registry, name, *settings)]
 
-    _on([button.click], compare, [checkpoint, other, speaker, *controls, style], results)
+    _on([button.click], compare, [checkpoint, other, speaker, *controls, *style], results)
     return other
 
 
@@ -266,7 +252,6 @@ def _controls(action: str) -> tuple[list[Any], gr.Button]:
         gr.Slider(-12, 12, 0, step=0.5, label="Pitch, in semitones"),
         gr.Slider(0, 2, 1, step=0.05, label="Intonation"),
         gr.Slider(0.5, 2, 1, step=0.05, label="Speed"),
-        gr.Slider(0, 2, 1, step=0.05, label="Style strength"),
         gr.Number(0, label="Seed", precision=0),
     ], gr.Button(action, variant="primary")
 
@@ -274,9 +259,16 @@ def _controls(action: str) -> tuple[list[Any], gr.Button]:
 def _speak(
     registry: VoiceRegistry, name: str, speaker: str, text: str, *settings: Any
 ) -> ResultValues:
-    options = dict(zip(NEUTRAL, settings, strict=True))
-    options["style"] = options["style"] or None
-    speech = registry.voice(name).say(text, speaker=speaker, **options)
+    """The speaker and the style were chosen for one checkpoint, so another may lack them."""
+    voice, options = registry.voice(name), dict(zip(NEUTRAL, settings, strict=True))
+    if speaker not in voice.speakers:
+        log.warning("%s has no speaker %s, so it speaks as %s.", name, speaker, voice.speakers[0])
+        speaker = voice.speakers[0]
+    if options["style"] not in voice.styles:
+        if options["style"]:
+            log.warning("%s has no style %s, so it speaks without it.", name, options["style"])
+        options |= {"style": None, "style_strength": 1}
+    speech = voice.say(text, speaker=speaker, **options)
     shown = [f"{key} {value}" for key, value in options.items() if value != NEUTRAL[key]]
     return _result_values(speech, name, [speaker, *shown], text)
 
@@ -305,10 +297,13 @@ def _facts(registry: VoiceRegistry, name: str) -> str:
     return "\n".join(f"{label}: {value}" for label, value in facts)
 
 
-def _style_dropdown(voice: Voice, chosen: str = "") -> gr.Dropdown:
-    choices = voice.styles or ("",)
+def _style_controls(voice: Voice, chosen: str = "") -> list[Any]:
+    choices, visible = voice.styles or ("",), bool(voice.styles)
     value = chosen if chosen in choices else choices[0]
-    return gr.Dropdown(choices, value=value, label="Style", visible=bool(voice.styles), scale=2)
+    return [
+        gr.Dropdown(choices, value=value, label="Style", visible=visible, scale=2),
+        gr.Slider(0, 2, 1, step=0.05, label="Style strength", visible=visible, scale=2),
+    ]
 
 
 def _dropdown(choices: Sequence[str], chosen: str) -> gr.Dropdown:

@@ -3,7 +3,7 @@ import pyloudnorm
 import pytest
 import soundfile
 
-from sifivits import Speech
+from sifivits import Speech, Voice
 from sifivits.audio.decoding import decode
 from sifivits.cli import main
 from sifivits.inference.mastering import master
@@ -43,3 +43,17 @@ def test_the_loudness_is_reached_without_clipping(target):
     assert measure(loud.audio) == pytest.approx(target, abs=0.3)
     assert measure(soft.audio) < target - 6
     assert np.abs(loud.audio).max() < 0.9
+
+
+@pytest.fixture(scope="module")
+def take():
+    return Voice.load("builtin:en").say("She sells sea shells. Stop! That is quite big.", seed=1)
+
+
+@pytest.mark.parametrize("rate", [8000, 22050])
+@pytest.mark.parametrize("suffix", ["mp3", "opus", "m4a"])
+def test_loud_speech_does_not_clip_in_a_lossy_format(take, tmp_path, caplog, suffix, rate):
+    [loud] = master([take], rate, -10)
+    loud.save(tmp_path / f"a.{suffix}")
+    assert 0.6 < np.abs(decode(tmp_path / f"a.{suffix}", 99)[0]).max() < 1
+    assert "LU below the loudness of -10 LUFS" in caplog.text

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -19,7 +20,7 @@ from sifivits import Voice
 from sifivits.audio.decoding import decode
 from sifivits.cli import main
 from sifivits.server import streaming
-from sifivits.server.app import build_app
+from sifivits.server.app import build_app, voice_names
 
 LONG = "ma so ti lu. " * 300
 
@@ -36,7 +37,7 @@ def client(voice):
 
 def test_the_official_client_fairness_and_sigterm(lively, voice, tmp_path):
     environment = os.environ | {"SIFIVITS_API_KEY": "secret"}
-    command = [*COMMAND, "serve", str(lively), "--port", "0"]
+    command = [*COMMAND, "serve", str(lively), "--port", "0", "--skip-unknown"]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
@@ -73,6 +74,8 @@ def use_server(client, voice, folder):
     time.sleep(1)
     assert httpx.get(health, trust_env=False).json()["requests"] == 0
     seconds = voice.say("ma. so", speaker="low", seed=0, speed=0.5).seconds
+    with stream(client, "ma. so дом", extra_body={"seed": 0, "speaker": "low"}, speed=0.5) as reply:
+        assert len(reply.read()) / 48000 == pytest.approx(seconds, abs=0.15)
     for form in (openai.omit, "opus", "aac", "flac", "wav"):
         options = {"response_format": form, "speed": 0.5, "extra_body": {"seed": 0}}
         reply = client.audio.speech.create(model="tts-1", voice="low", input="ma. so", **options)
@@ -85,7 +88,7 @@ def use_server(client, voice, folder):
 @pytest.mark.parametrize(
     ("fields", "status", "message"),
     [
-        ({"voice": "../logs/G_2.pth"}, 400, "There is no voice"),
+        ({"voice": "../logs/G_2.pth"}, 400, "Use one of mine, high, low."),
         ({"input": "a" * 4097}, 400, "input: String should have at most 4096"),
         ({"input": "a" * 70000}, 413, "over 65536 bytes"),
         ({"input": "ma so. ti дом"}, 400, "the word 'дом'"),
@@ -120,3 +123,8 @@ def test_lists_events_and_guards(client, monkeypatch, capsys):
     monkeypatch.delenv("SIFIVITS_API_KEY", raising=False)
     assert main(["serve", "missing.onnx", "--host", "0.0.0.0"]) == 2
     assert "needs an API key" in capsys.readouterr().err
+
+
+def test_checkpoints_of_one_step_are_named_by_their_runs():
+    paths = map(Path, ["logs/a/G_9.pth", "logs/b/G_9.pth", "logs/b/G_8.pth"])
+    assert list(voice_names(list(paths))) == ["a/G_9", "b/G_9", "G_8"]

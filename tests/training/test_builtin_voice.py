@@ -110,3 +110,18 @@ def test_another_language_is_detected_and_has_its_symbols(voice, tmp_path):
     polish = planned(write_corpus(tmp_path / "mine", voice, "lj", POLISH))
     assert (polish.config.data.language, polish.config.train.max_steps) == ("pl", 540)
     assert polish.symbols == load_generator(builtin.FILES["G"]).voice.symbols
+
+
+def test_a_namesake_with_styles_starts_exactly_as_the_nearest_speaker(voice, tmp_path):
+    corpus = write_corpus(tmp_path / "mine", voice, "kathleen")
+    rows = (f"{i}.wav|john|{('neutral', 'sad')[i % 2]}|{text}\n" for i, text in enumerate(ENGLISH))
+    (corpus / "metadata.csv").write_text("path|speaker|style|text\n" + "".join(rows), "utf-8")
+    settings = ["train.max_steps=1", "train.eval_samples=0", "train.scoring_share=0"]
+    assert (
+        main(["train", "-c", "finetune", f"data.train={corpus}", f"run.root={tmp_path}", *settings])
+        == 0
+    )
+    weights, base = load(tmp_path / "finetune", "G", 1)["model"], load_generator(builtin.FILES["G"])
+    nearest = base.content["model"]["speakers.weight"][base.voice.speakers.index("kathleen")]
+    start = weights["speakers.weight"] + weights["styles.weight"]
+    np.testing.assert_allclose(start, nearest.float().expand(2, -1), atol=0.01)

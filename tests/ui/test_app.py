@@ -104,6 +104,7 @@ def test_the_page_speaks_converts_and_compares(page, address, runs, filelist):
     expect(page.get_by_text("The source speaker is high")).to_be_visible()
     assert_plays("convert", newest.convert(recording, target="low"))
 
+    expect(visible(page.get_by_text("Style strength"))).to_have_count(0)  # the voice has no styles
     page.get_by_role("tab", name="Compare").click()
     visible(page.get_by_label("Text")).fill("ti lu")
     press("Compare")
@@ -134,14 +135,16 @@ def test_the_page_speaks_converts_and_compares(page, address, runs, filelist):
 
 def test_the_shelf_has_voices_alone_and_the_newest_first(runs, tmp_path):
     (runs / "voice.onnx").touch()
-    registry = VoiceRegistry([runs.parent, runs / "G_1.pth"], "cpu")
+    registry = VoiceRegistry([runs.parent, runs / "G_1.pth"], Voice.load)
     assert [Path(name).name for name in registry.names()] == ["G_2.pth", "G_1.pth", "voice.onnx"]
-    assert VoiceRegistry([runs / "voice.onnx", runs], "cpu").first_usable() == str(runs / "G_2.pth")
+    assert VoiceRegistry([runs / "voice.onnx", runs], Voice.load).first_usable() == str(
+        runs / "G_2.pth"
+    )
     with pytest.raises(UserError, match="Press Refresh"):
         registry.voice(str(runs / "D_2.pth"))
     (tmp_path / "empty").mkdir()
     with pytest.raises(UserError, match="no voice in"):
-        VoiceRegistry([tmp_path / "empty"], "cpu").names()
+        VoiceRegistry([tmp_path / "empty"], Voice.load).names()
 
 
 @pytest.mark.parametrize("hz", [200, 600])

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import torch
 
+from sifivits.checkpoint.builtin import is_built_in
 from sifivits.checkpoint.files import GeneratorCheckpoint
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.config.keys import with_values
@@ -31,7 +32,8 @@ def with_scaled_steps(corpus: Corpus, base: VoiceMetadata) -> Config:
     values = {"train.max_steps": steps, "schedule.steps": config.schedule.steps}
     scaled = {key: math.ceil(factor * value) for key, value in values.items() if value}
     log.info(
-        "For %.1f minutes of speech, the run takes %d steps. Set train.max_steps to change that.",
+        "For %.1f minutes of speech, the run takes %d steps. "
+        "To change that, set both train.max_steps and schedule.steps.",
         minutes,
         scaled["train.max_steps"],
     )
@@ -47,13 +49,15 @@ def start_from_nearest_speakers(
     rows = base.content["model"]["speakers.weight"].to(table.device)
     speaker_ids = clips.speakers()
     for index, name in enumerate(voice.speakers):
-        if name in known:
+        # A user's `john` is not the built-in voice's `john`.
+        if name in known and not is_built_in(base.path):
             continue
         own = np.flatnonzero(speaker_ids == index)
         examples = [clips[clip] for clip in own[:: math.ceil(len(own) / COMPARED_CLIPS)].tolist()]
         batch = collate(examples, voice.config, seed=0).to(table.device)
-        # The row has the base's mean speaker, and its default style if the new voice has none.
-        offset, errors = table[index] - rows.mean(0), {}
+        # The row also holds the base's default style, if the new voice has no styles.
+        loaded = rows[known.index(name)] if name in known else rows.mean(0)
+        offset, errors = table[index] - loaded, {}
         for candidate in _nearest_in_pitch(base.voice, voice.median_f0.get(name)):
             table[index] = rows[candidate] + offset
             errors[candidate] = reconstruction_error(state.synthesizer.network, batch)

@@ -63,6 +63,10 @@ def remap_state_dict(base: GeneratorCheckpoint, voice: VoiceMetadata) -> dict[st
     if old_styles and not styles and "styles.weight" in weights:
         # The new voice keeps the base's default style.
         weights["speakers.weight"] = weights["speakers.weight"] + weights.pop("styles.weight")[0]
+    if styles and not old_styles and "speakers.weight" in weights:
+        # A style is added to the speaker, so a random row would move the voice far from the base.
+        old_styles = styles[:1]
+        weights["styles.weight"] = torch.zeros_like(weights["speakers.weight"][:1])
     for kind, key, old, names in [
         ("symbols", SYMBOLS, base.voice.symbols, voice.symbols),
         ("speakers", "speakers.weight", base.voice.speakers, voice.speakers),
