@@ -31,15 +31,16 @@ def recording(row: Row) -> Take:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("voices", nargs="+")
+    parser.add_argument("voices", nargs="*")
     parser.add_argument("--speaker", action="append", help="repeat it for several speakers")
     parser.add_argument("--filelist", type=Path)
     parser.add_argument("--recordings", action="store_true", help="score the recordings too")
+    parser.add_argument("--trained-on", type=Path, help="a list whose similarity is shown too")
     parser.add_argument("--language", default="en")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if arguments.recordings and not arguments.filelist:
-        parser.error("--recordings needs a --filelist that names them")
+    if (arguments.recordings or arguments.trained_on) and not arguments.filelist:
+        parser.error("--recordings and --trained-on need a --filelist")
     rows = read_filelist(arguments.filelist).rows if arguments.filelist else []
     texts = [row.text for row in rows] or SENTENCES.read_text(encoding="utf-8").splitlines()
     asr, meter, encoder = AsrModel(arguments.language), DistillMos(), SpeakerEncoder()
@@ -58,6 +59,10 @@ def main() -> None:
 
     if arguments.recordings:
         report("The recordings", recordings)
+    if arguments.trained_on:  # a voice cannot be closer to the list than its own recordings are
+        trained = read_filelist(arguments.trained_on).rows
+        alike = fmean(similarity(encoder(*recording(row)), real) for row in trained)
+        print(f"The training recordings: similarity {alike:.3f}")
     for location in arguments.voices:
         voice = Voice.load(location)
         for speaker in arguments.speaker or voice.speakers[:1]:
