@@ -88,9 +88,10 @@ def _check_audio(clip: Clip, config: Config) -> Iterator[ClipWarning]:
     if stats.bandwidth < NARROW_BAND * (band := audio.sample_rate / 2):
         reason = (
             f"is narrow in bandwidth: it reaches {stats.bandwidth / 1000:.1f} kHz, and "
-            f"audio.sample_rate allows {band / 1000:.1f}; "
-            "a recipe with a lower sample rate may be enough"
+            f"audio.sample_rate allows {band / 1000:.1f}"
         )
+        if not config.finetune.base:  # a base voice fixes the sample rate
+            reason += "; a lower audio.sample_rate may be enough"
         yield ClipWarning("bandwidth", row, reason)
 
 
