@@ -75,6 +75,7 @@ def _train() -> str:
     if result.returncode:
         raise UserError("A short training run failed:\n" + "\n".join(lines[-10:]))
     notes = [line for line in lines if line.startswith(("Device:", "warning:", "/dev/shm"))]
+    notes = [line for line in notes if str(filelist) not in line]  # these are not about the machine
     return "\n".join([*notes, f"Training: ok ({time.monotonic() - started:.0f} s)"])
 
 

@@ -129,10 +129,16 @@ def check_resumed_corpus(saved: GeneratorCheckpoint, corpus: Corpus, fingerprint
         ("speakers", voice.speakers, corpus.speakers),
     ]:
         if new := sorted(set(needed) - set(known)):
-            raise UserError(
+            message = (
                 f"The corpus has {kind} that {folder} lacks: {some_of(map(repr, new))}. "
                 f"To add them in a new run, give -m NEW --from {saved.path}."
             )
+            if kind == "speakers" and len(known) == 1:
+                message += (
+                    " To train them as the run's one speaker, "
+                    f"write data.train as [{{path: CORPUS, speaker: {known[0]}}}]."
+                )
+            raise UserError(message)
     trained = read_history(saved).trained
     if trained and trained.isdisjoint(clip.audio_hash for clip in corpus.clips):
         raise UserError(

@@ -14,3 +14,4 @@ def test_doctor(capsys, monkeypatch):
     assert "Extra wandb: missing; pip install wandb" in said
     assert ("GPU 0" if torch.cuda.is_available() else "none can be used, because ") in said
     assert ": ok (" in said.splitlines()[-1]
+    assert "bandwidth" not in said
