@@ -1,6 +1,6 @@
 """`make gpu-check`: test training on this machine's GPUs, and write a report for a bug tracker.
 
-It needs no download. Without a GPU, it runs the same checks on the CPU at small sizes.
+It needs no download. Without a GPU, it runs all but the CUDA tests on the CPU, at small sizes.
 """
 
 import argparse
@@ -204,7 +204,7 @@ def main() -> None:
         has_bf16 = problem or torch.cuda.is_bf16_supported(including_emulation=False)
         precisions = ["bf16", "fp16", "fp32"] if has_bf16 else ["fp16", "fp32"]
         quick = {
-            "CUDA tests": checks.cuda_tests,
+            **({} if problem else {"CUDA tests": checks.cuda_tests}),  # they would all skip
             **{f"Training in {name}": partial(checks.precision, name) for name in precisions},
             "Training on every device": checks.ranks,
             "Kill and resume": checks.kill_and_resume,
