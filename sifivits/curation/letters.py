@@ -2,14 +2,18 @@
 
 import itertools
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from rapidfuzz.distance import Levenshtein
+from scipy.stats import median_abs_deviation
 
 from sifivits.text.frontends.base import Span
 from sifivits.text.normalization.normalizer import Normalizer
 
 MIN_AGREEMENT = 3  # fewer equal letters in a row are chance
+MIN_DEVIATIONS, MAX_USUAL_ERROR = 4, 0.5
 
 
 class Letters(NamedTuple):
@@ -37,3 +41,11 @@ def longest_gap(reference: str, hypothesis: str) -> int:
     lags = [block.a - block.b for block in blocks if block.size >= MIN_AGREEMENT]
     steps = itertools.pairwise([0, *lags, len(reference) - len(hypothesis)])
     return max(abs(after - before) for before, after in steps)
+
+
+def error_limit(errors: Sequence[float], min_extra: float) -> float:
+    """The CER above which a text is an outlier, given how well the ASR model hears the others."""
+    # If the median is high, most texts are wrong, so it cannot be the reference.
+    usual = min(float(np.median(errors)), MAX_USUAL_ERROR)
+    deviation = float(median_abs_deviation(errors, scale="normal"))
+    return min(usual + max(min_extra, MIN_DEVIATIONS * deviation), MAX_USUAL_ERROR + 0.1)

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sifivits.curation.letters import letters_of
+from sifivits.curation.letters import error_limit, letters_of
 from sifivits.curation.pauses import Interval, with_margins
 from sifivits.curation.script import Script, SentenceMatch
 from sifivits.curation.transcription import WordGroup
@@ -16,7 +16,8 @@ MIN_SECONDS, MAX_SECONDS, HARD_MAX_SECONDS = 2, 15, 30
 SENTENCE_COST, CLAUSE_COST, WORD_COST = -1, 2, 6  # of a cut after such a unit
 MAX_INNER_PAUSE = 1.5  # seconds
 MIN_CONFIDENCE, MIN_PACE, MAX_PACE = 0.25, 0.55, 1.7  # the pace is relative to the median
-MAX_EXTRA_ERROR = 0.15  # of a sentence, above the median share of misheard letters
+MIN_EXTRA_ERROR = 0.15  # the least that a misread sentence's CER lies above the median
+FULL_LETTERS = 40  # the CER of a shorter sentence is damped, because it varies widely
 
 
 class Piece(NamedTuple):
@@ -57,11 +58,11 @@ def scripted_pieces(
     starting = dict(zip(bounds, word_groups, strict=False))
     ending = dict(zip(bounds[1:], word_groups, strict=True))
     matches, pieces, text, start, position = script.find(asr_words), list[Piece](), "", -1, -1
-    usual_error, warning = statistics.median(x.error for x in matches) if matches else 0, ""
+    max_error, warning = error_limit([x.error for x in matches] or [0], MIN_EXTRA_ERROR), ""
     for match in matches:
         if match.start != position:
             text, start, warning = "", match.start, ""
-        difference = _difference(match, script, asr_words, usual_error)
+        difference = _difference(match, script, asr_words, max_error)
         for part, end, is_last in _parts(match, script, asr_words, ending):
             text, warning = text + part, warning or difference
             if end in ending:
@@ -117,7 +118,7 @@ def _cuts(groups: Sequence[Sequence[Piece]], intervals: Sequence[Interval]) -> l
 
 
 def _difference(
-    match: SentenceMatch, script: Script, asr_words: Sequence[str], usual_error: float
+    match: SentenceMatch, script: Script, asr_words: Sequence[str], max_error: float
 ) -> str:
     """Say how the reader seems to have left the script, or return an empty text."""
     heard = asr_words[match.start : match.end]
@@ -125,7 +126,7 @@ def _difference(
         return f"the word {missing!r} was not heard"
     if extra := script.extra_word(match.sentence, heard):
         return f"the word {extra!r} was heard, but is not in the script"
-    if match.error > usual_error + MAX_EXTRA_ERROR:
+    if match.error * min(1, len(script.spoken[match.sentence].letters) / FULL_LETTERS) > max_error:
         return f"it was heard as {' '.join(heard)!r}"
     return ""
 

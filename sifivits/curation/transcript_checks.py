@@ -6,9 +6,8 @@ import numpy as np
 import soxr
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
-from scipy.stats import median_abs_deviation
 
-from sifivits.curation.letters import letters_of, longest_gap
+from sifivits.curation.letters import error_limit, letters_of, longest_gap
 from sifivits.curation.pauses import RATE, WINDOW_SECONDS
 from sifivits.curation.transcription import assign_words
 from sifivits.data_utils.preprocess.cache import read_recording
@@ -18,7 +17,6 @@ from sifivits.utils.terminal import progress_bar
 
 GAP_SECONDS = 0.4  # between the clips of one window
 MIN_EXTRA_ERROR, MIN_GAP = 0.2, 6  # a CER above the corpus's median, and a number of letters
-MIN_DEVIATIONS, MAX_USUAL_ERROR = 4, 0.5
 
 
 def transcript_faults(
@@ -28,16 +26,11 @@ def transcript_faults(
     language = clips[0].sentence.language
     references = [letters_of(clip.row.text, language).letters for clip in clips]
     hypotheses = list(_transcribe(clips, asr, rate))
-    errors = np.array(
-        [
-            _error(x, letters_of(y, language).letters)
-            for x, y in zip(references, hypotheses, strict=True)
-        ]
-    )
-    # If the median is high, most transcripts are wrong, so it cannot be the reference.
-    usual = min(float(np.median(errors)), MAX_USUAL_ERROR)
-    deviation = float(median_abs_deviation(errors, scale="normal"))
-    limit = min(usual + max(MIN_EXTRA_ERROR, MIN_DEVIATIONS * deviation), MAX_USUAL_ERROR + 0.1)
+    errors = [
+        _error(x, letters_of(y, language).letters)
+        for x, y in zip(references, hypotheses, strict=True)
+    ]
+    limit = error_limit(errors, MIN_EXTRA_ERROR)
 
     def reason_for(index: int) -> str:
         letters = letters_of(hypotheses[index], language).letters
