@@ -43,6 +43,11 @@ def longest_gap(reference: str, hypothesis: str) -> int:
     return max(abs(after - before) for before, after in steps)
 
 
+def damped_error(reference: str, hypothesis: str, full_letters: int) -> float:
+    """The CER, damped for a text of under `full_letters` letters, whose CER varies widely."""
+    return Levenshtein.distance(reference, hypothesis) / max(len(reference), full_letters)
+
+
 def error_limit(errors: Sequence[float], min_extra: float) -> float:
     """The CER above which a text is an outlier, given how well the ASR model hears the others."""
     # If the median is high, most texts are wrong, so it cannot be the reference.

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sifivits.curation.letters import error_limit, letters_of
+from sifivits.curation.letters import damped_error, error_limit, letters_of
 from sifivits.curation.pauses import Interval, with_margins
 from sifivits.curation.script import Script, SentenceMatch
 from sifivits.curation.transcription import WordGroup
@@ -17,7 +17,7 @@ SENTENCE_COST, CLAUSE_COST, WORD_COST = -1, 2, 6  # of a cut after such a unit
 MAX_INNER_PAUSE = 1.5  # seconds
 MIN_CONFIDENCE, MIN_PACE, MAX_PACE = 0.25, 0.55, 1.7  # the pace is relative to the median
 MIN_EXTRA_ERROR = 0.15  # the least that a misread sentence's CER lies above the median
-FULL_LETTERS = 40  # the CER of a shorter sentence is damped, because it varies widely
+FULL_LETTERS = 40  # the CER of a shorter sentence is damped
 
 
 class Piece(NamedTuple):
@@ -122,11 +122,12 @@ def _difference(
 ) -> str:
     """Say how the reader seems to have left the script, or return an empty text."""
     heard = asr_words[match.start : match.end]
-    if missing := script.missing_word(match.sentence, "".join(heard)):
+    hypothesis = "".join(heard)
+    if missing := script.missing_word(match.sentence, hypothesis):
         return f"the word {missing!r} was not heard"
     if extra := script.extra_word(match.sentence, heard):
         return f"the word {extra!r} was heard, but is not in the script"
-    if match.error * min(1, len(script.spoken[match.sentence].letters) / FULL_LETTERS) > max_error:
+    if damped_error(script.spoken[match.sentence].letters, hypothesis, FULL_LETTERS) > max_error:
         return f"it was heard as {' '.join(heard)!r}"
     return ""
 

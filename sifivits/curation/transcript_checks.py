@@ -7,7 +7,7 @@ import soxr
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from sifivits.curation.letters import error_limit, letters_of, longest_gap
+from sifivits.curation.letters import damped_error, error_limit, letters_of, longest_gap
 from sifivits.curation.pauses import RATE, WINDOW_SECONDS
 from sifivits.curation.transcription import assign_words
 from sifivits.data_utils.preprocess.cache import read_recording
@@ -17,6 +17,7 @@ from sifivits.utils.terminal import progress_bar
 
 GAP_SECONDS = 0.4  # between the clips of one window
 MIN_EXTRA_ERROR, MIN_GAP = 0.2, 6  # a CER above the corpus's median, and a number of letters
+FULL_LETTERS = 12  # the CER of one or two words is damped
 
 
 def transcript_faults(
@@ -27,14 +28,14 @@ def transcript_faults(
     references = [letters_of(clip.row.text, language).letters for clip in clips]
     hypotheses = list(_transcribe(clips, asr, rate))
     errors = [
-        _error(x, letters_of(y, language).letters)
+        damped_error(x, letters_of(y, language).letters, FULL_LETTERS)
         for x, y in zip(references, hypotheses, strict=True)
     ]
     limit = error_limit(errors, MIN_EXTRA_ERROR)
 
     def reason_for(index: int) -> str:
         letters = letters_of(hypotheses[index], language).letters
-        if (error := _error(references[index], letters)) > limit:
+        if (error := damped_error(references[index], letters, FULL_LETTERS)) > limit:
             other = process.extractOne(
                 letters, references, scorer=Levenshtein.normalized_distance, score_cutoff=limit / 2
             )
@@ -54,11 +55,6 @@ def transcript_faults(
         if reason := reason_for(index):
             faults.append(ClipWarning("transcript", clips[index].row, reason))
     return faults, hypotheses
-
-
-def _error(reference: str, hypothesis: str) -> float:
-    """The CER, damped for a text of one or two words."""
-    return Levenshtein.distance(reference, hypothesis) / max(len(reference), 12)
 
 
 def _transcribe(clips: Sequence[Clip], asr: AsrModel, rate: int) -> Iterator[str]:

@@ -102,16 +102,16 @@ def choose_kernels(config: TrainConfig, device: torch.device) -> None:
 
 def choose_precision(config: Config, device: torch.device) -> str:
     wanted = config.train.precision
-    if device.type != "cuda":
-        # Only a wide discriminator has products that are large enough to repay the casts.
-        is_wide = config.discriminator.period.max_channels >= MIN_WIDTH_FOR_PRODUCTS
-        return wanted if wanted != "auto" else "bf16" if is_wide and has_bf16(device) else "fp32"
-    if wanted == "bf16" and not has_bf16(device):
+    if wanted == "bf16" and device.type == "cuda" and not has_bf16(device):
         raise UserError(
             "train.precision is bf16, which this GPU does not support. Set it to fp16 or fp32."
         )
     if wanted != "auto":
         return wanted
+    if device.type != "cuda":
+        # Only a wide discriminator has products that are large enough to repay the casts.
+        is_wide = config.discriminator.period.max_channels >= MIN_WIDTH_FOR_PRODUCTS
+        return "bf16" if is_wide and has_bf16(device) else "fp32"
     if has_bf16(device):
         return "bf16"
     return "fp16" if torch.cuda.get_device_capability(device) >= FIRST_WITH_TENSOR_CORES else "fp32"

@@ -26,6 +26,8 @@ def without_spreadsheet_layer(lines: Sequence[str]) -> Sequence[str]:
     A spreadsheet splits the lines at their commas, pads them to one width, and quotes some cells.
     """
     for delimiter in ",;":
+        if not any(line.startswith('"') or line.endswith((delimiter, '""')) for line in lines):
+            continue  # so that a large clean list is not split for nothing
         rows = [cells for line in lines if (cells := split_cells(line, delimiter))]
         if len(rows) != len(lines) or len(set(map(len, rows))) > 1:
             continue
