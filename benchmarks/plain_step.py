@@ -19,9 +19,8 @@ from sifivits.losses import (
     lsgan_loss,
     reconstruction_losses,
 )
-from sifivits.modules import monotonic_alignment
+from sifivits.modules import cpu_convolution, monotonic_alignment
 from sifivits.modules.monotonic_alignment import search
-from sifivits.sifigan.discriminators import PeriodDiscriminator
 from sifivits.training.accumulation import MicroBatch
 from sifivits.training.distributed import DistContext
 from sifivits.training.optim.optimizers import mas_options
@@ -39,9 +38,6 @@ def plain_state(config: Config, dist: DistContext, **sizes: int) -> State:
     train = config.train.model_copy(update={"precision": "fp32", "compile": False, "tf32": False})
     state = State(config.model_copy(update={"train": train}), dist, **sizes)
     torch.backends.cudnn.allow_tf32 = True  # as torch has it unless told otherwise
-    for network in state.waveform_discriminator.network.modules():
-        if isinstance(network, PeriodDiscriminator):
-            network.uses_products = False
     settings = config.optimizer.model_dump(include={"betas", "eps", "weight_decay"})
     for trainable in state.trainables.values():
         trainable.optimizer = Unfused(trainable.parameters, **settings)
@@ -52,6 +48,7 @@ def _search_on_host(scores: Tensor, **lengths: Tensor) -> Tensor:
     return search(scores.cpu(), **{name: x.cpu() for name, x in lengths.items()}).to(scores.device)
 
 
+@patch.object(cpu_convolution, "is_faster", lambda hidden, width: False)
 def plain_step(state: State, batch: Batch) -> None:
     config, step = state.config, state.progress.step
     torch.manual_seed(derive_seed(config.train.seed, "step", step, 0))

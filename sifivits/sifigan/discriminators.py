@@ -6,7 +6,7 @@ They are UnivNet's multi-resolution discriminator (MRD) and HiFi-GAN's multi-per
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -24,11 +24,11 @@ from sifivits.mel_processing import (
     standardize,
     stft_magnitude,
 )
+from sifivits.modules import cpu_convolution
 
 # The floors keep random nulls in the spectrum from dominating the gradient.
 LOG_FLOOR, COMPLEX_FLOOR = 1e-2, 2e-3
 COMPRESSION = 0.3  # the exponent on complex magnitudes, so that quiet bands count too
-MIN_WIDTH_FOR_PRODUCTS = 256  # from here on, a CPU multiplies matrices faster than it convolves
 
 
 class DiscriminatorOutput(NamedTuple):
@@ -104,7 +104,7 @@ class PeriodDiscriminator(nn.Module):
     def __init__(self, config: PeriodDiscriminatorConfig, period: int) -> None:
         super().__init__()
         self.period = period
-        self.uses_products = config.max_channels >= MIN_WIDTH_FOR_PRODUCTS
+        self.width = config.max_channels
         inner, last = config.kernel_sizes
         grown = (config.channels * 4**index for index in range(len(config.strides)))
         widths = [1, *(min(width, config.max_channels) for width in grown), 1]
@@ -117,17 +117,15 @@ class PeriodDiscriminator(nn.Module):
     def forward(self, wave: Tensor) -> DiscriminatorOutput:
         padded = reflect_pad(wave[:, None], 0, -wave.shape[1] % self.period)
         layers: Iterable[Callable[[Tensor], Tensor]] = self.layers
-        if self.uses_products and wave.device.type == "cpu":
-            layers = [partial(_convolve_by_product, layer) for layer in self.layers]
+        if cpu_convolution.is_faster(wave, width=self.width):
+            layers = [partial(_convolve_columns, layer) for layer in self.layers]
         return _run_layers(layers, padded.unflatten(2, (-1, self.period)), slope=0.1)
 
 
-def _convolve_by_product(layer: Any, hidden: Tensor) -> Tensor:
-    """A convolution along the rows of [B, C, rows, columns], as one matrix product (im2col)."""
-    margin, size, stride = layer.padding[0], layer.kernel_size[0], layer.stride[0]
-    columns = F.pad(hidden.transpose(1, 3), (0, 0, margin, margin))
-    windows = columns.unfold(2, size, stride).flatten(3)
-    return F.linear(windows, layer.weight.flatten(1), layer.bias).transpose(1, 3)
+def _convolve_columns(layer: nn.Module, hidden: Tensor) -> Tensor:
+    """Apply `layer` to each column of [B, C, rows, columns]."""
+    columns = cpu_convolution.convolve(layer, hidden.transpose(1, 3).flatten(0, 1))
+    return columns.unflatten(0, (len(hidden), -1)).transpose(1, 3)
 
 
 def _run_layers(

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from sifivits.config.schema import Config, TrainConfig
-from sifivits.sifigan.discriminators import MIN_WIDTH_FOR_PRODUCTS
+from sifivits.modules import cpu_convolution
 from sifivits.utils.concurrency import available_cores
 from sifivits.utils.errors import UserError, counted
 
@@ -110,7 +110,7 @@ def choose_precision(config: Config, device: torch.device) -> str:
         return wanted
     if device.type != "cuda":
         # Only a wide discriminator has products that are large enough to repay the casts.
-        is_wide = config.discriminator.period.max_channels >= MIN_WIDTH_FOR_PRODUCTS
+        is_wide = config.discriminator.period.max_channels >= cpu_convolution.MIN_WIDTH
         return "bf16" if is_wide and has_bf16(device) else "fp32"
     if has_bf16(device):
         return "bf16"

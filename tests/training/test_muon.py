@@ -1,9 +1,12 @@
 import copy
+from unittest.mock import patch
 
+import pytest
 import torch
 from torch import nn
 
 from sifivits.config.schema import OptimizerConfig
+from sifivits.training.optim import muon
 from sifivits.training.optim.muon import MOMENTUM, MuonWithAdamW, orthogonalised
 
 
@@ -41,11 +44,31 @@ def test_a_convolution_is_a_matrix_of_its_outputs():
     torch.testing.assert_close(convolution.weight.flatten(1), linear.weight)
 
 
-def test_wide_matrices_are_orthogonalised_like_square_ones():
-    """Zero rows make a wide matrix square, and change nothing else. Some are of low rank."""
-    wide = torch.randn(4, 32, 160) * torch.logspace(0, -8, 32)[:, None]
-    wide[2:] = torch.randn(2, 32, 2) @ torch.randn(2, 2, 160)
-    square = torch.cat([wide, torch.zeros(4, 128, 160)], dim=1)
-    torch.testing.assert_close(
-        orthogonalised(wide), orthogonalised(square)[:, :32], atol=2e-3, rtol=0
-    )
+@pytest.mark.parametrize("shape", [(32, 160), (160, 32), (48, 48)])
+def test_eigenvalues_give_the_result_of_the_iteration_which_takes_over_if_they_fail(shape):
+    torch.manual_seed(0)
+    matrices = torch.randn(5, *shape)
+    matrices[1] *= torch.logspace(0, -30, shape[0])[:, None]
+    matrices[2] = matrices[2, :, :2] @ matrices[0, :2]
+    matrices[3, 5:], matrices[4] = 0, 0
+    by_eigenvalues = orthogonalised(matrices)
+    with patch.object(torch.linalg, "eigh", side_effect=torch.linalg.LinAlgError) as eigh:
+        iterated = orthogonalised(matrices)
+    assert eigh.called
+    # The Gram matrix rounds the smallest singular values, but less than a GPU's bf16 does.
+    in_bf16 = orthogonalised(matrices, in_bf16=True)
+    errors = [(result - iterated).norm(dim=(1, 2)) for result in (by_eigenvalues, in_bf16)]
+    assert (errors[0] <= errors[1]).all()
+
+
+def test_the_size_of_the_batches_does_not_change_the_update(monkeypatch):
+    results = []
+    for elements in (1, 2 * 20 * 24, 2**20):
+        monkeypatch.setattr(muon, "CPU_BATCH_ELEMENTS", elements)
+        torch.manual_seed(0)
+        layers = nn.ModuleList(nn.Linear(20, 24) for _ in range(3))
+        for weight in layers.parameters():
+            weight.grad = torch.randn_like(weight)
+        MuonWithAdamW(layers, OptimizerConfig(learning_rate=0.1), muon_factor=1).step()
+        results.append(layers.state_dict())
+    torch.testing.assert_close(results[:2], results[1:])

@@ -3,7 +3,8 @@
 The Muon in torch does not accept convolutions, and cannot skip an overflowed update on the device.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ MOMENTUM = 0.9
 MIN_MATRIX_SIDE = 16
 ADAMW_RMS = 0.2  # the RMS of a typical AdamW update, so that both learning rates are comparable
 NEWTON_SCHULZ = [(3.4445, -4.7750, 2.0315)] * 5
+CPU_BATCH_ELEMENTS = 2**18  # a larger batch of matrices does not stay in the processor's cache
 
 
 class MuonWithAdamW(torch.optim.Optimizer):
@@ -113,11 +115,8 @@ def muon_update(
     overflowed: Tensor,
     in_bf16: bool,
 ) -> None:
-    """Update the weights and momenta in place. Weights of the same shape form one batch."""
-    by_shape: dict[tuple[int, ...], list[int]] = {}
-    for index, weight in enumerate(weights):
-        by_shape.setdefault(tuple(weight.shape), []).append(index)
-    for indices in by_shape.values():
+    """Update the weights and momenta in place."""
+    for indices in _batches(weights):
         group, buffers = [weights[i] for i in indices], [momenta[i] for i in indices]
         momentum = torch.stack(buffers)
         gradient = torch.where(
@@ -132,13 +131,27 @@ def muon_update(
         torch._foreach_sub_(group, update.unbind())
 
 
+def _batches(weights: list[Tensor]) -> Iterator[list[int]]:
+    """Yield the indices of weights that have the same shape, and so can be updated together."""
+    by_shape: dict[tuple[int, ...], list[int]] = {}
+    for index, weight in enumerate(weights):
+        by_shape.setdefault(tuple(weight.shape), []).append(index)
+    for indices in by_shape.values():
+        first = weights[indices[0]]
+        size = max(1, CPU_BATCH_ELEMENTS // first.numel()) if _is_eager_cpu(first) else len(indices)
+        for start in range(0, len(indices), size):
+            yield indices[start : start + size]
+
+
 def orthogonalised(matrices: Tensor, *, in_bf16: bool = False) -> Tensor:
     """Bring every singular value of `matrices` [N, rows, columns] near 1, by Newton-Schulz."""
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT, in_bf16=in_bf16).mT
     result = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    if not in_bf16 and result.shape[2] >= 2 * result.shape[1]:
-        return _orthogonalising_factor(result @ result.mT) @ result
+    if _is_eager_cpu(result) and not in_bf16:
+        # LAPACK can fail to converge. The iteration below then gives the same result.
+        with suppress(torch.linalg.LinAlgError):
+            return _iterate_on_eigenvalues(result)
     # These steps need no more precision than bf16.
     result = result.bfloat16() if in_bf16 else result
     for linear, cubic, quintic in NEWTON_SCHULZ:
@@ -148,12 +161,15 @@ def orthogonalised(matrices: Tensor, *, in_bf16: bool = False) -> Tensor:
     return result.float()
 
 
-def _orthogonalising_factor(gram: Tensor) -> Tensor:
-    """The same steps on the small Gram matrices, which is faster but unstable in bf16."""
-    identity = factor = torch.eye(gram.shape[1], device=gram.device)
-    for step, (linear, cubic, quintic) in enumerate(NEWTON_SCHULZ, start=1):
-        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic) + linear * identity
-        factor = polynomial if step == 1 else polynomial @ factor
-        if step < len(NEWTON_SCHULZ):
-            gram = polynomial @ gram @ polynomial
-    return factor
+def _iterate_on_eigenvalues(matrices: Tensor) -> Tensor:
+    """Newton-Schulz changes only the singular values, so a CPU saves most of its products."""
+    squares, vectors = torch.linalg.eigh(matrices @ matrices.mT)
+    gains = torch.ones_like(squares)
+    for linear, cubic, quintic in NEWTON_SCHULZ:
+        gain = linear + squares * (cubic + quintic * squares)
+        gains, squares = gains * gain, squares * gain.square()
+    return (vectors * gains[:, None]) @ vectors.mT @ matrices
+
+
+def _is_eager_cpu(tensor: Tensor) -> bool:
+    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
