@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sifivits.curation.letters import damped_error, error_limit, letters_of
 from sifivits.curation.pauses import Interval, with_margins
-from sifivits.curation.script import Script, SentenceMatch
+from sifivits.curation.script import SENTENCE_ENDS, Script, SentenceMatch
 from sifivits.curation.transcription import WordGroup
 
 MIN_SECONDS, MAX_SECONDS, HARD_MAX_SECONDS = 2, 15, 30
@@ -153,5 +153,5 @@ def _can_join(left: Piece, right: Piece, intervals: Sequence[Interval]) -> bool:
 def _cut_cost(text: str) -> float:
     mark = text.rstrip(" \"'”’»)」")[-1:] or " "
     return (
-        SENTENCE_COST if mark in ".!?。！？।؟" else CLAUSE_COST if mark in ",;:—、，" else WORD_COST
+        SENTENCE_COST if mark in SENTENCE_ENDS else CLAUSE_COST if mark in ",;:—、，" else WORD_COST
     )

@@ -22,6 +22,7 @@ MIN_LETTERS_ANYWHERE = 15  # a shorter sentence is accepted only where the scrip
 MAX_FALSE_START = 10  # words
 MIN_WORD_LETTERS = 3  # an ASR model often drops or adds a shorter word
 RETAKE_ALLOWANCE = 0.05  # a later take wins, unless its error is higher by more than this
+SENTENCE_ENDS = ".!?。！？।؟"
 
 _CLOCK = r"[0-9]{1,3}:[0-9:]{2,5}(?:[,.][0-9]+)?"
 # The times of a cue, with the number that stands before them.
@@ -34,7 +35,6 @@ _CUE_MARKUP = re.compile(r"</?[\w.:]+( [^<>\n]*)?>|\{\\[^{}]*\}|\[[^\[\]\n]*\]|�
 _NEW_SPEAKER = re.compile(r"^(?:-(?![0-9])|>>)? *(?:[A-Z]{2,}(?: [A-Z0-9]+)?: )?")
 # The number or the file name that starts each line of a prompt sheet.
 _LINE_LABEL = re.compile(r"\s*(?:[^\s|]*[0-9][^\s|]* *[\t|]|[0-9]+[.):]?\s)")
-_SENTENCE_END = re.compile(r"[.!?。！？।؟]")
 # One mistake loses a whole sentence, so a long one is split at a comma, or else at a space.
 _PART = re.compile(r".{1,240}\Z|.{60,239}[,;:，、]|.{60,239} |.{240}")
 
@@ -55,7 +55,7 @@ def read_script(path: Path) -> str:
         text = "\n\n".join(
             line[x.end() :] if (x := _LINE_LABEL.match(line)) else line for line in lines
         )
-    elif 5 * len(_SENTENCE_END.findall(" ".join(lines))) < len(lines):
+    elif 5 * sum(map("".join(lines).count, SENTENCE_ENDS)) < len(lines):
         text = "\n\n".join(lines)  # without punctuation, only the lines show the sentences
     elif is_subtitles:
         text = " ".join(lines)
