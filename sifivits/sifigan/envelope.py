@@ -1,5 +1,6 @@
 """Filters that the latent sets for each frame, so that convolutions need not learn formants."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -40,6 +41,10 @@ class EnvelopeFilter(nn.Module):
         responses = log_responses(self.knots, FFT_HOPS * self.hop, config.audio.sample_rate)
         self.responses = nn.Buffer(responses, persistent=False)
         self.filter_frames: FrameFilter = filter_by_fft  # an ONNX export replaces it
+        # Tones must start as loud as the noise. If they are quieter, the filters learn to whisper.
+        vocoder, excitation = INITIAL_LOG_GAINS
+        tones = excitation - math.log(config.excitation.sine_amplitude)
+        self.set_flat(vocoder=vocoder, tones=tones, noise=excitation)
 
     @torch.no_grad()
     def set_flat(self, *, vocoder: float, tones: float, noise: float) -> None:

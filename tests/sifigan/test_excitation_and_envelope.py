@@ -89,6 +89,17 @@ def test_envelope_filter_cannot_modulate_a_steady_sound_at_the_frame_rate():
     assert spectrum[[tone - frame_rate, tone + frame_rate]].max() < 1e-3 * spectrum[tone]
 
 
+def test_a_new_envelope_filter_is_as_harmonic_with_any_sine_amplitude():
+    """A SiFi-VITS2 config has an amplitude of 0.1, which must not leave the noise in front."""
+    pitch, outputs = Pitch(torch.full((1, 16), 200.0), torch.ones(1, 16, dtype=torch.bool)), []
+    for amplitude in (1, 0.1):
+        config = config_of(TINY, f"excitation.sine_amplitude={amplitude}")
+        signals = make_excitation(pitch, config, Noise.seeded(0, torch.device("cpu"))).signals
+        waves = torch.cat([torch.zeros_like(signals[:, :1]), signals], dim=1)
+        outputs.append(EnvelopeFilter(config)(waves, torch.ones(1, 4, 16), torch.zeros(1, 4, 1)))
+    torch.testing.assert_close(*outputs)
+
+
 def test_each_signal_type_is_a_channel():
     voiced = [True] * 20 + [False] * 20
     types = "excitation.signal_types=[sine, noise, uv]"
