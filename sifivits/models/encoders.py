@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from sifivits.batch import TextBatch
 from sifivits.commons import Gaussian, durations_to_indices, gather_time
-from sifivits.config.schema import AudioConfig, ModelConfig
+from sifivits.config.schema import AudioConfig, ModelConfig, TextEncoderConfig
 from sifivits.mel_processing import standardize, to_log_mel
 from sifivits.modules.attention import RelativeSelfAttention, TransformerBlock
 from sifivits.modules.layers import conv, zero_init
@@ -51,16 +51,7 @@ class TextEncoder(nn.Module):
         self.embedding = nn.Embedding(symbols, text.channels)
         nn.init.normal_(self.embedding.weight, std=text.channels**-0.5)
         self.speaker = zero_init(conv(config.speaker_channels, text.channels))
-        self.blocks = nn.ModuleList(
-            TransformerBlock(
-                RelativeSelfAttention(text.channels, text.heads, text.window, text.dropout),
-                channels=text.channels,
-                feed_forward_channels=text.feed_forward_channels,
-                kernel_size=text.kernel_size,
-                dropout=text.dropout,
-            )
-            for _ in range(text.layers)
-        )
+        self.blocks = nn.ModuleList(_text_block(text) for _ in range(text.layers))
         self.output = conv(text.channels, 2 * config.latent_channels)
         # These layers start as no-ops, so that they can be added to a pretrained model.
         languages, context = len(config.languages or ()), config.context_channels
@@ -125,6 +116,20 @@ def _position_features(durations: Tensor, symbols: Tensor) -> Tensor:
             (-after / edge).exp(),
         ]
     return torch.stack(features, dim=1)
+
+
+def _text_block(config: TextEncoderConfig) -> TransformerBlock:
+    block = TransformerBlock(
+        RelativeSelfAttention(config.channels, config.heads, config.window, config.dropout),
+        channels=config.channels,
+        feed_forward_channels=config.feed_forward_channels,
+        kernel_size=config.kernel_size,
+        dropout=config.dropout,
+    )
+    # With random branches, the first updates of a deep post-norm stack make all symbols alike.
+    zero_init(block.attention.output)
+    zero_init(block.contract)
+    return block
 
 
 def _zero_embedding(rows: int, channels: int, padding_idx: int | None = None) -> nn.Embedding:

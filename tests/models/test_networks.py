@@ -91,6 +91,14 @@ def test_embedding_enters_at_unit_scale_and_the_speaker_at_the_third_block():
     assert [torch.equal(inputs[i], inputs[i + 3]) for i in range(3)] == [True, True, False]
 
 
+def test_a_new_text_encoder_keeps_its_symbols_apart():
+    """Each state starts as its own symbol's embedding, whatever the neighbours are."""
+    encoder = TextEncoder(config_of("22khz").model, symbols=50).eval()
+    hidden = encoder(script_of(range(50)), torch.ones(1, 1, 50), torch.randn(1, 256, 1)).hidden
+    expected = nn.functional.layer_norm(encoder.embedding.weight * 100, [192])
+    torch.testing.assert_close(hidden[0].T, expected, atol=1e-3, rtol=0)
+
+
 def test_initialisation_survives_weight_norm():
     assert with_weight_norm(conv(64, 64, 3), std=0.01).weight.std().item() == pytest.approx(
         0.01, rel=0.05
