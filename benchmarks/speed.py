@@ -50,6 +50,7 @@ from sifivits.utils.allocator import keep_freed_memory
 from sifivits.utils.terminal import print_table
 
 FRAMES, SYMBOLS, MATRIX = 400, 60, 2048
+WARM_UP_STEPS = 4  # a GPU records its graphs in them, and on a CPU the heap is still growing
 WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 Step = Callable[[], object]
@@ -161,7 +162,7 @@ def measure_step(config: Config, steps: int, *, plain: bool) -> dict[str, str]:
     def warm_up() -> None:
         if state.fast.enabled:
             run_trials(state, [batch])  # as a run does, so a warning says if the fast path fails
-        for _ in range(4 if on_gpu else 1):
+        for _ in range(WARM_UP_STEPS):
             step()
 
     warming = timed(warm_up)

@@ -1,4 +1,4 @@
-"""Wide 1-D convolutions as matrix products, which a CPU runs faster than its built-in convolution.
+"""Wide 1-D convolutions, in the forms that a CPU runs faster than a plain Conv1d.
 
 With five taps, Winograd's minimal filtering F(4, 5) needs 8 products for 4 outputs instead of 20
 (Lavin and Gray, 2016).
@@ -46,6 +46,11 @@ def convolve(layer: Any, hidden: Tensor) -> Tensor:
     size, stride, weight = layer.kernel_size[0], layer.stride[0], layer.weight.flatten(2)
     if uses_winograd(layer):
         return _winograd(hidden, weight) + layer.bias
+    if torch.is_autocast_enabled("cpu"):
+        # In bf16, oneDNN is faster still, if it gets one channels-last image with a row per clip.
+        image = hidden[None].permute(0, 3, 1, 2)
+        output = F.conv2d(image, weight[:, :, None], layer.bias, (1, stride), (0, size // 2))
+        return output.permute(0, 2, 3, 1).squeeze(0)
     windows = F.pad(hidden, (0, 0, size // 2, size // 2)).unfold(1, size, stride)
     return F.linear(windows.flatten(2), weight.flatten(1), layer.bias)
 

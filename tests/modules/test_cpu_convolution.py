@@ -31,3 +31,14 @@ def test_a_wide_wavenet_trains_with_fewer_operations_and_the_same_result():
         operations.append(counter.get_total_flops())
     torch.testing.assert_close(*outputs)
     assert operations[0] < 0.6 * operations[1]
+
+
+@pytest.mark.parametrize(("size", "stride"), [(5, 1), (5, 3), (3, 1)])
+def test_bf16_stays_close_to_the_built_in_convolution(size, stride):
+    torch.manual_seed(0)
+    layer = nn.Conv1d(6, 10, size, stride, size // 2)
+    hidden = torch.randn(3, 18, 6)
+    with torch.autocast("cpu", torch.bfloat16):
+        output = convolve(layer, hidden)
+    assert output.dtype == torch.bfloat16
+    torch.testing.assert_close(output.float(), layer(hidden.mT).mT, atol=0.02, rtol=0)
