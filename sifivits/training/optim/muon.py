@@ -150,7 +150,7 @@ def orthogonalised(matrices: Tensor, *, in_bf16: bool = False) -> Tensor:
     result = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     if _is_eager_cpu(result) and not in_bf16:
         # LAPACK can fail to converge. The iteration below then gives the same result.
-        with suppress(torch.linalg.LinAlgError):
+        with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
             return _iterate_on_eigenvalues(result)
     # These steps need no more precision than bf16.
     result = result.bfloat16() if in_bf16 else result
