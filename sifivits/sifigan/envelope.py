@@ -41,7 +41,7 @@ class EnvelopeFilter(nn.Module):
         responses = log_responses(self.knots, FFT_HOPS * self.hop, config.audio.sample_rate)
         self.responses = nn.Buffer(responses, persistent=False)
         self.filter_frames: FrameFilter = filter_by_fft  # an ONNX export replaces it
-        # Tones must start as loud as the noise. If they are quieter, the filters learn to whisper.
+        # Tones start as loud as the noise, because a far quieter wave gets almost no gradient.
         vocoder, excitation = INITIAL_LOG_GAINS
         tones = excitation - math.log(config.excitation.sine_amplitude)
         self.set_flat(vocoder=vocoder, tones=tones, noise=excitation)
