@@ -35,14 +35,14 @@ class EnvelopeFilter(nn.Module):
         self.speaker = zero_init(conv(config.model.speaker_channels, channels))
         network = ConvNeXt if envelope.network == "convnext" else PlainConvolutions
         self.layers = network(channels=channels, layers=envelope.layers)
-        self.gains = zero_init(conv(channels, (1 + signals) * self.subframes * self.knots))
-        first = torch.tensor([INITIAL_LOG_GAINS[0], *[INITIAL_LOG_GAINS[1]] * signals])
+        self.gains = conv(channels, (1 + signals) * self.subframes * self.knots)
+        vocoder, excitation = INITIAL_LOG_GAINS
+        first = torch.tensor([vocoder, *[excitation] * signals])
         self.first_gains = nn.Buffer(first[:, None, None], persistent=False)
         responses = log_responses(self.knots, FFT_HOPS * self.hop, config.audio.sample_rate)
         self.responses = nn.Buffer(responses, persistent=False)
         self.filter_frames: FrameFilter = filter_by_fft  # an ONNX export replaces it
         # Tones start as loud as the noise, because a far quieter wave gets almost no gradient.
-        vocoder, excitation = INITIAL_LOG_GAINS
         tones = excitation - math.log(config.excitation.sine_amplitude)
         self.set_flat(vocoder=vocoder, tones=tones, noise=excitation)
 
