@@ -1,4 +1,4 @@
-"""Drawing spectrograms and F0 contours, for TensorBoard, the evaluation report and the web page."""
+"""Drawing spectrograms, waveforms and F0, for TensorBoard, the report and the web page."""
 
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from sifivits.audio.io import Wave
 
 WINDOW_SECONDS = 0.04  # long enough to show the harmonics of a low voice
+CLOSE_UP_SECONDS = 0.03  # a few pitch periods
 MAX_COLUMNS = 1000
 MEL_CORNER_HZ = 700
 TICKS = {"log": [50 * 2**octave for octave in range(9)], "mel": [250 * 2**n for n in range(7)]}
@@ -36,6 +37,14 @@ def draw_spectrogram(
         axes.set_yticks(ticks, [str(tick) for tick in ticks])
         axes.minorticks_off()
     axes.set(xlim=(0, max(len(wave), 1) / sample_rate), ylim=(40, sample_rate / 2), ylabel="Hz")
+
+
+def draw_close_up(axes: Axes, wave: Wave, sample_rate: int, seconds: float) -> None:
+    """Draw the waveform around `seconds`. Buzz shows as a spike in every pitch period."""
+    start = max(0, round((seconds - CLOSE_UP_SECONDS / 2) * sample_rate))
+    samples = wave[start : start + round(CLOSE_UP_SECONDS * sample_rate)]
+    axes.plot(1000 * np.arange(len(samples)) / sample_rate, samples, linewidth=0.5)
+    axes.set(xlabel="ms", xlim=(0, 1000 * CLOSE_UP_SECONDS))
 
 
 def draw_f0(axes: Axes, f0: Wave, frame_seconds: float, *style: str, **options: Any) -> None:

@@ -12,6 +12,7 @@ from sifivits.inference.backends.base import Backend
 from sifivits.metrics import distortion
 from sifivits.metrics.asr import AsrModel
 from sifivits.metrics.mos import DistillMos, Dnsmos
+from sifivits.metrics.periodicity import Periodicity, clearest_sounds, periodicity
 from sifivits.metrics.pitch import SHIFTS, PitchCheck, check_pitch, check_shifts, track_by_praat
 from sifivits.metrics.speaker import SpeakerEncoder, similarity
 
@@ -38,6 +39,8 @@ class SystemResult(NamedTuple):
     scores: Scores
     pitch: dict[int, PitchCheck]  # by shift
     shifted_mos: dict[int, float]
+    periodicity: Periodicity
+    reconstruction_periodicity: Periodicity | None
 
 
 class AudioSample(NamedTuple):
@@ -47,6 +50,7 @@ class AudioSample(NamedTuple):
     wave: Wave
     intended_f0: Wave  # [frames]
     measured_f0: Wave  # [frames]
+    close_ups: dict[str, float]  # the time in seconds of each sound whose waveform is shown
 
 
 @dataclass(frozen=True)
@@ -105,26 +109,29 @@ class Evaluator:
         checks = check_shifts(pairs, self.audio, track_by_praat)
         reconstruction = reconstruct(self.backend, item, self.seed)
         recorded = self._check_pitch(recording.wave, recording.f0)
-        waves = {shift: speech.audio for shift, speech in spoken.items()}
         # Voices that prepare a recording in the same way share its scores.
         key = (hash(recording.wave.tobytes() + recording.f0.tobytes()), self.asr, *self.embeddings)
         if (reference := self.models.recording_results.get(key)) is None:
-            reference = self._score(item, {0: recording.wave}, recording.wave, {0: recorded})
+            takes = {0: (recording.wave, recording.f0)}
+            reference = self._score(item, takes, recording.wave, {0: recorded})
             self.models.recording_results[key] = reference
         systems = {
-            "voice": self._score(item, waves, reconstruction, checks),
+            "voice": self._score(item, pairs, reconstruction, checks),
             "recordings": reference._replace(seconds=recording.stats.seconds),  # without padding
         }
         if not with_samples:
-            return SentenceResult(item.row, systems, [], waves[0] if with_speech else None)
-        samples = [AudioSample("Recording", recording.wave, recording.f0, recorded.measured_f0)]
+            return SentenceResult(item.row, systems, [], spoken[0].audio if with_speech else None)
+        wave, f0, _ = recording
+        sounds = clearest_sounds(wave, f0, self.audio)
+        samples = [AudioSample("Recording", wave, f0, recorded.measured_f0, sounds)]
         if reconstruction is not None:
-            measured = self._check_pitch(reconstruction, recording.f0).measured_f0
-            samples.append(AudioSample("Reconstruction", reconstruction, recording.f0, measured))
+            measured = self._check_pitch(reconstruction, f0).measured_f0
+            samples.append(AudioSample("Reconstruction", reconstruction, f0, measured, sounds))
+        sounds = clearest_sounds(*pairs[0], self.audio)
         for shift in sorted(spoken, key=bool):
             title = f"From text, {shift:+d} semitones" if shift else "From text"
-            samples.append(AudioSample(title, *pairs[shift], checks[shift].measured_f0))
-        return SentenceResult(item.row, systems, samples, waves[0])
+            samples.append(AudioSample(title, *pairs[shift], checks[shift].measured_f0, sounds))
+        return SentenceResult(item.row, systems, samples, spoken[0].audio)
 
     def _check_pitch(self, wave: Wave, intended_f0: Wave) -> PitchCheck:
         return check_pitch(wave, intended_f0, self.audio, track_by_praat)
@@ -132,20 +139,22 @@ class Evaluator:
     def _score(
         self,
         item: EvalItem,
-        waves: dict[int, Wave],
+        takes: dict[int, tuple[Wave, Wave]],
         reconstruction: Wave | None,
         pitch: dict[int, PitchCheck],
     ) -> SystemResult:
-        """`waves` has the speech at each pitch shift."""
-        rate, speech, recording = self.audio.sample_rate, waves[0], item.recording
-        mos = {shift: self.mos(wave, rate) for shift, wave in waves.items()}
+        """`takes` has the speech and its intended F0 at each pitch shift."""
+        rate, (speech, f0), recording = self.audio.sample_rate, takes[0], item.recording
+        mos = {shift: self.mos(wave, rate) for shift, (wave, _) in takes.items()}
         scores = Scores(
             mos=mos[0],
             speaker_similarity=self._similarity(speech, item),
             dnsmos_p808=self.dnsmos(speech, rate),
             high_band_level=distortion.high_band_level(speech, rate),
         )
+        of_reconstruction = None
         if reconstruction is not None:
+            of_reconstruction = periodicity(reconstruction, recording.f0, self.audio)
             pair = {"real": recording.wave, "fake": reconstruction}
             is_same = reconstruction is speech
             scores = scores._replace(
@@ -155,8 +164,15 @@ class Evaluator:
                 mcd=distortion.mel_cepstral_distortion(**pair, f0=recording.f0, audio=self.audio),
                 pesq=distortion.pesq(**pair, sample_rate=rate),
             )
-        hypothesis = self.asr(speech, rate) if self.asr else None
-        return SystemResult(len(speech) / rate, hypothesis, scores, pitch, mos)
+        return SystemResult(
+            seconds=len(speech) / rate,
+            hypothesis=self.asr(speech, rate) if self.asr else None,
+            scores=scores,
+            pitch=pitch,
+            shifted_mos=mos,
+            periodicity=periodicity(speech, f0, self.audio),
+            reconstruction_periodicity=of_reconstruction,
+        )
 
     def _similarity(self, wave: Wave, item: EvalItem) -> float | None:
         """Compare with the speaker's other recordings, as the same sentence would favour a copy."""

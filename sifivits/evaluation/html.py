@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from sifivits.audio.io import encode_audio
 from sifivits.audio.levels import loudness_gain
-from sifivits.audio.plot import draw_f0, draw_spectrogram
+from sifivits.audio.plot import draw_close_up, draw_f0, draw_spectrogram
 from sifivits.checkpoint.builtin import shown_path
 from sifivits.config.schema import AudioConfig
 from sifivits.evaluation.comparison import Comparison
@@ -106,14 +106,21 @@ def _figure(sample: AudioSample, audio: AudioConfig) -> str:
     sound = data_url(encode_audio(sample.wave, audio.sample_rate), "audio/wav")
     return (
         f"<figure><figcaption>{sample.title}</figcaption>"
-        f'<img alt="Spectrogram and pitch" src="{image}"><audio controls src="{sound}"></audio>'
-        "</figure>"
+        f'<img alt="Spectrogram, pitch, and waveform close-ups" src="{image}">'
+        f'<audio controls src="{sound}"></audio></figure>'
     )
 
 
 def _plot(sample: AudioSample, audio: AudioConfig) -> bytes:
-    figure = Figure(figsize=(5, 3.6), layout="constrained")
-    above, below = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    grid = figure.add_gridspec(3, 2, height_ratios=(2, 1, 1))
+    above = figure.add_subplot(grid[0, :])
+    below = figure.add_subplot(grid[1, :], sharex=above)
+    above.tick_params(labelbottom=False)
+    for column, (name, seconds) in enumerate(sample.close_ups.items()):
+        axes = figure.add_subplot(grid[2, column])
+        draw_close_up(axes, sample.wave, audio.sample_rate, seconds)
+        axes.set_title(f"A {name} at {seconds:.2f} s", fontsize="small")
     draw_spectrogram(above, sample.wave, audio.sample_rate)
     frame_seconds = audio.hop_length / audio.sample_rate
     draw_f0(below, sample.intended_f0, frame_seconds, "-", label="intended")

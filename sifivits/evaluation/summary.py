@@ -9,6 +9,7 @@ import numpy as np
 from sifivits.evaluation.evaluator import Scores, SentenceResult
 from sifivits.metrics.asr import AsrModel
 from sifivits.metrics.error_rates import error_rates
+from sifivits.metrics.periodicity import periodicity_metrics
 from sifivits.metrics.pitch import pitch_metrics, pitch_spread
 
 Metrics = dict[str, Any]
@@ -23,8 +24,12 @@ LABELS = {
     "word_error": ("Word error rate (WER)", ".1%"),
     "dnsmos_p808": ("DNSMOS P.808, predicted", ".2f"),
     "high_band_level": ("Level above 8 kHz, dB", ".1f"),
+    "voiced_periodicity": ("Voiced periodicity", ".2f"),
+    "unvoiced_periodicity": ("Unvoiced periodicity", ".2f"),
     "reconstruction_mos": ("MOS of reconstruction", ".2f"),
     "reconstruction_speaker_similarity": ("Speaker similarity of reconstruction", ".3f"),
+    "reconstruction_voiced_periodicity": ("Voiced periodicity of reconstruction", ".2f"),
+    "reconstruction_unvoiced_periodicity": ("Unvoiced periodicity of reconstruction", ".2f"),
     "high_band_distance": ("Spectral distance of reconstruction above 8 kHz, dB", ".2f"),
     "mcd": ("Mel-cepstral distortion (MCD) of reconstruction, dB", ".2f"),
     "pesq": ("PESQ of reconstruction", ".2f"),
@@ -110,6 +115,10 @@ def _summarise_system(
     for key in Scores._fields:
         values = [value for result in results if (value := getattr(result.scores, key)) is not None]
         metrics[key] = fmean(values) if values else None
+    metrics |= periodicity_metrics([result.periodicity for result in results])
+    reconstructed = [clip for result in results if (clip := result.reconstruction_periodicity)]
+    for name, value in periodicity_metrics(reconstructed).items():
+        metrics[f"reconstruction_{name}"] = value
     contours = [
         (sentence.row.speaker, sentence.systems[system].pitch[0].measured_f0)
         for sentence in sentences

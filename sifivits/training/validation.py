@@ -25,6 +25,7 @@ from sifivits.inference.synthesis import synthesize
 from sifivits.losses import nonzero_losses, reconstruction_losses
 from sifivits.metrics import pitch
 from sifivits.metrics.distortion import mcd_dtw, mel_cepstral_distortion
+from sifivits.metrics.periodicity import Periodicity, periodicity, periodicity_metrics
 from sifivits.models.synthesizer import ForwardOutput
 from sifivits.text.frontends.base import is_pause, normalize_whitespace
 from sifivits.text.segments import plain_segments
@@ -111,6 +112,7 @@ def synthesis_metrics(
         return {}
     backend, audio, seed = _backend(state, setup), setup.config.audio, setup.config.train.seed
     distortions, text_distortions, recorded, spoken, texts = [], [], [], [], []
+    periodicities: dict[str, list[Periodicity]] = defaultdict(list)
     with evaluating(backend.synthesizer):
         for item in items:
             if should_stop():
@@ -120,6 +122,8 @@ def synthesis_metrics(
                 distortions.append(
                     mel_cepstral_distortion(real=real, fake=fake, f0=f0, audio=audio)
                 )
+                periodicities["reconstruction"].append(periodicity(fake, f0, audio))
+            periodicities["recording"].append(periodicity(real, f0, audio))
             recorded.append(pitch.check_pitch(real, f0, audio, pitch.track_by_yin))
             speech = speak_at_shifts(backend, item, seed, pitch.SHIFTS)
             text_distortions.append(
@@ -127,9 +131,12 @@ def synthesis_metrics(
             )
             texts.append(SpokenText(item.row.text, speech[0].audio))
             pairs = {shift: (speech[shift].audio, speech[shift].f0) for shift in speech}
+            periodicities["from_text"].append(periodicity(*pairs[0], audio))
             spoken.append(pitch.check_shifts(pairs, audio, pitch.track_by_yin))
 
     metrics = {"val/mcd": fmean(distortions), "val/text_mcd": fmean(text_distortions)}
+    for source, clips in periodicities.items():
+        metrics |= {f"{name}/{source}": x for name, x in periodicity_metrics(clips).items()}
     for shift in pitch.SHIFTS:
         at_shift = pitch.pitch_metrics([checks[shift] for checks in spoken])
         metrics |= {f"{name}/{shift:+d}": value for name, value in at_shift.items()}

@@ -48,6 +48,9 @@ def test_table_json_and_page(run_eval, filelist, tmp_path, capsys):
         == recordings["mos"]
     )
     assert recordings["speaker_similarity"] is None  # each speaker has no other clip
+    assert recordings["reconstruction_voiced_periodicity"] == recordings["voiced_periodicity"] > 0.5
+    assert result["voice"]["reconstruction_voiced_periodicity"] != recordings["voiced_periodicity"]
+    assert {"voiced_periodicity", "unvoiced_periodicity"} < result["voice"].keys()
     assert list(result["speakers"]) == ["high", "low"]
     table = capsys.readouterr().out
     assert re.search(

@@ -102,6 +102,10 @@ class ConsoleLogger:
         ]
         if validation:
             log.info("validation  %s", "  ".join(validation))
+        for name in ("voiced_periodicity", "unvoiced_periodicity"):
+            sources = {k.partition("/")[2]: x for k, x in metrics.items() if k.startswith(name)}
+            if sources:
+                log.info("%s  %s", name, "  ".join(f"{k} {x:.2f}" for k, x in sources.items()))
 
     def _time_left(self, step: int) -> str:
         minutes = [] if self.max_minutes is None else [self.max_minutes - self.minutes]
