@@ -75,12 +75,12 @@ def gigaflops(device: torch.device) -> float:
         return 2 * MATRIX**3 / 1e9 / min(timed(lambda: matrix @ matrix) for _ in range(4))
 
 
-def made_up_batch(config: Config, frames: int = FRAMES) -> Batch:
+def made_up_batch(config: Config, frames: int = FRAMES, symbols: int = SYMBOLS) -> Batch:
     torch.manual_seed(0)
     hz = torch.linspace(120, 240, frames)
     examples = [
         Example(
-            TokenSequence.plain(range(SYMBOLS)),
+            TokenSequence.plain(range(symbols)),
             speaker=0,
             audio=0.1 * torch.randn(frames * config.audio.hop_length),
             hz=hz,

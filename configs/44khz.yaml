@@ -1,4 +1,4 @@
-# 44.1 kHz, for a large GPU, at the widths of SiFi-VITS2 and with a narrower latent.
+# 44.1 kHz, for a GPU. It has the frames and the networks of 22khz, and one more vocoder stage.
 base: 22khz
 audio:
   sample_rate: 44100
@@ -6,23 +6,13 @@ audio:
   fft_size: 2048
   mel_bands: 128
   f0_max: 1100
-model:
-  latent_channels: 96
-  text_encoder: {channels: 256}
-  posterior: {channels: 256}
-  flow: {channels: 256}
-  pitch_predictor: {channels: 128}
 excitation:
-  dense_factors: [0.5, 1, 4, 8, 16]
+  dense_factors: [1, 4, 8, 16]
 vocoder:
-  channels: 512
-  source_channels: 512
-  upsample_scales: [8, 8, 2, 2, 2]
-  source_dilations: [[1], [1, 2], [1, 2, 4], [1, 2, 4, 8], [1, 2, 4, 8, 16]]
-  filter_dilations: [[1, 3, 5], [1, 3, 5], [1, 3, 5]]
+  upsample_scales: [8, 8, 4, 2]
+  source_dilations: [[1], [1], [1], [1]]
   envelope: {knots: 80}  # as far apart as 64 at 22.05 kHz
 loss:
   extra_mel_fft_sizes: [512, 4096]
 discriminator:
-  spectral: {fft_sizes: [512, 1024, 2048, 4096]}
-  period: {periods: [2, 3, 5, 7, 11, 17, 23, 37]}
+  spectral: {fft_sizes: [512, 1024, 2048]}

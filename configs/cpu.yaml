@@ -16,7 +16,7 @@ vocoder:
   source_dilations: [[1], [1], [1]]
   filter_kernel_sizes: [5]
   filter_dilations: [[1]]
-  envelope: {channels: 128}
+  envelope: {channels: 192}
 discriminator:
   spectral:
     fft_sizes: [512, 1024]

@@ -4,6 +4,8 @@ finetune:
   base: builtin:en
   inherit: true
   scale_steps: true  # the steps below are for 12 minutes of speech
+excitation:
+  unvoiced_cutoff: 1000  # also for a base that was trained without it
 loss:
   adversarial: 4
 optimizer:

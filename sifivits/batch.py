@@ -66,6 +66,7 @@ class Segment(NamedTuple):
     audio: Tensor  # [B, samples], the target: as recorded, or resynthesised at another pitch
     f0: Tensor  # [B, frames], 0 where unvoiced
     excitation: Excitation
+    redrawn: Tensor | None  # the excitation's signals again, with other noise and another phase
 
 
 class Batch(NamedTuple):

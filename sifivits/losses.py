@@ -12,7 +12,14 @@ from torch.nn import functional as F
 from sifivits.batch import Batch, Pitch, Segment
 from sifivits.commons import Gaussian, Noise, evaluating, full_precision, masked_mean
 from sifivits.config.schema import AudioConfig, Config, LossConfig
-from sifivits.mel_processing import Analysis, at_resolution, log_mel, stft_magnitude, to_log_mel
+from sifivits.mel_processing import (
+    Analysis,
+    at_resolution,
+    bands_below,
+    log_mel,
+    stft_magnitude,
+    to_log_mel,
+)
 from sifivits.models.intonation import Velocities
 from sifivits.models.latent_sampler import LatentEstimates
 from sifivits.models.pitch import PitchPrediction, f0_weights, to_octaves
@@ -21,6 +28,7 @@ from sifivits.sifigan.cheaptrick import cheaptrick
 from sifivits.sifigan.generator import VocoderOutput
 
 TIME_MARGIN = 0.1
+REPULSION_HZ = 1000  # noise among the lowest harmonics would make the voice hoarse
 
 
 def lsgan_loss(score: Tensor, *, target: float, mask: Tensor | None = None) -> Tensor:
@@ -43,22 +51,41 @@ def generator_loss(fake: Tensor, mask: Tensor | None = None) -> Tensor:
 
 def feature_matching_loss(*, real: Sequence[Tensor], fake: Sequence[Tensor]) -> Tensor:
     """The sum over layers of the mean L1 distance."""
+    # Unlike `mean`, `sum` gives the gradient the memory layout of the features, which is faster.
     distances = [
-        F.l1_loss(generated.float(), recorded.detach().float())
+        (generated.float() - recorded.detach().float()).abs().sum() / generated.numel()
         for recorded, generated in zip(real, fake, strict=True)
     ]
     return torch.stack(distances).sum()
 
 
 def mel_loss(
-    *, real: Tensor, fake: Tensor, audio: AudioConfig, extra_fft_sizes: Sequence[int] = ()
+    *, real: Tensor, fake: Tensor, config: Config, redrawn: Tensor | None = None
 ) -> Tensor:
-    """Log-mel L1 between two waves [B, samples], averaged over resolutions."""
-    analyses = [Analysis.of(audio), *(at_resolution(audio, size) for size in extra_fft_sizes)]
-    distances = [
-        F.l1_loss(log_mel(fake, analysis), log_mel(real, analysis)) for analysis in analyses
-    ]
+    """Log-mel L1 between waves [B, samples], averaged over resolutions.
+
+    L1 alone prefers pulses to noise, because they vary less. With `redrawn`, a second take of
+    `fake`, the loss is the spectral energy distance (Gritsenko et al., 2020). It subtracts half of
+    the distance between the two takes, so that noise of the right amount costs nothing extra.
+    """
+    audio, loss = config.audio, config.loss
+    takes = fake if redrawn is None else torch.cat([fake, redrawn])
+    extra = (at_resolution(audio, size) for size in loss.extra_mel_fft_sizes)
+    distances = []
+    for analysis in [Analysis.of(audio), *extra]:
+        target, outputs = (_compressed_mel(x, analysis, loss.mel_root) for x in (real, takes))
+        outputs = outputs.unflatten(0, (-1, len(real)))  # [takes, B, bands, frames]
+        distance = (outputs - target).abs().mean()
+        if redrawn is not None:
+            spread = (outputs[0] - outputs[1])[:, bands_below(REPULSION_HZ, analysis) :]
+            distance = distance - loss.mel_repulsion / 2 * spread.abs().sum() / target.numel()
+        distances.append(distance)
     return torch.stack(distances).mean()
+
+
+def _compressed_mel(wave: Tensor, analysis: Analysis, root_weight: float) -> Tensor:
+    logs = log_mel(wave, analysis)
+    return logs + root_weight * (logs / 2).exp() if root_weight else logs
 
 
 def stft_loss(*, real: Tensor, fake: Tensor, fft_size: int) -> Tensor:
@@ -169,17 +196,17 @@ def residual_loss(*, source: Tensor, real: Tensor, f0: Tensor, audio: AudioConfi
 
 def reconstruction_losses(batch: Batch, output: ForwardOutput, config: Config) -> dict[str, Tensor]:
     """Return the unweighted losses, by the name of their weight in the config's `loss` section."""
-    of_segments = segment_losses(batch.segment, output.segment, config)
-    return of_segments | clip_losses(batch.pitch, output, config)
+    of_segments = segment_losses(batch.segment, output.segment, output.redrawn, config)
+    return of_segments | clip_losses(batch.pitch, output)
 
 
-def segment_losses(segment: Segment, vocoded: VocoderOutput, config: Config) -> dict[str, Tensor]:
+def segment_losses(
+    segment: Segment, vocoded: VocoderOutput, redrawn: Tensor | None, config: Config
+) -> dict[str, Tensor]:
     """The losses of the vocoder, which sees a segment of fixed length."""
     audio, real, fake = config.audio, segment.audio, vocoded.audio
     named = {
-        "mel": mel_loss(
-            real=real, fake=fake, audio=audio, extra_fft_sizes=config.loss.extra_mel_fft_sizes
-        ),
+        "mel": mel_loss(real=real, fake=fake, redrawn=redrawn, config=config),
         "residual": residual_loss(source=vocoded.source, real=real, f0=segment.f0, audio=audio),
     }
     if config.loss.stft:
@@ -187,12 +214,12 @@ def segment_losses(segment: Segment, vocoded: VocoderOutput, config: Config) -> 
     return named
 
 
-def clip_losses(pitch: Pitch, output: ForwardOutput, config: Config) -> dict[str, Tensor]:
+def clip_losses(pitch: Pitch, output: ForwardOutput) -> dict[str, Tensor]:
     """The losses of the networks that see whole clips."""
-    audio, mask = config.audio, output.expanded.mask
+    mask = output.expanded.mask
     named = {
         "latent_mel": latent_mel_loss(
-            real=to_log_mel(output.magnitude, audio), predicted=output.latent_mel, mask=mask
+            real=output.recorded_mel, predicted=output.latent_mel, mask=mask
         ),
         "kl": kl_loss(
             prior_latent=output.prior_latent,

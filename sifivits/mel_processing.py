@@ -62,12 +62,17 @@ def spectrogram(
     return (power + 1e-6).sqrt()
 
 
-def to_log_mel(magnitude: Tensor, audio: AudioConfig | Analysis, floor: float = 1e-5) -> Tensor:
+def apply_mel(spectra: Tensor, audio: AudioConfig | Analysis) -> Tensor:
     """[B, bins, frames] -> [B, mel bands, frames]."""
     make_filters = mel_filters if torch.compiler.is_compiling() else _cached_mel_filters
-    filters = make_filters(Analysis.of(audio), magnitude.device)
-    with full_precision(magnitude):
-        return (filters @ magnitude).clamp(min=floor).log()
+    filters = make_filters(Analysis.of(audio), spectra.device)
+    with full_precision(spectra):
+        return filters @ spectra
+
+
+def to_log_mel(magnitude: Tensor, audio: AudioConfig | Analysis, floor: float = 1e-5) -> Tensor:
+    """[B, bins, frames] -> [B, mel bands, frames]."""
+    return apply_mel(magnitude, audio).clamp(min=floor).log()
 
 
 def log_mel(wave: Tensor, audio: AudioConfig | Analysis) -> Tensor:
@@ -89,12 +94,23 @@ def at_resolution(audio: AudioConfig, fft_size: int) -> Analysis:
     )
 
 
-def mel_filters(audio: Analysis, device: torch.device | None = None) -> Tensor:
-    """Return triangular filters of equal area [bands, bins]."""
-    low, high = _to_mel(audio.mel_fmin), _to_mel(audio.mel_fmax or audio.sample_rate / 2)
+def bands_below(hz: float, audio: Analysis) -> int:
+    """The number of mel bands whose centres lie below `hz`."""
+    low, high = _mel_range(audio)
+    return max(0, int((_to_mel(hz) - low) / (high - low) * (audio.mel_bands + 1)))
+
+
+def mel_edges(audio: Analysis, device: torch.device | None = None) -> Tensor:
+    """Return the centres of the mel bands in Hz, between the two outer edges, as [bands + 2]."""
+    low, high = _mel_range(audio)
     mels = torch.linspace(low, high, audio.mel_bands + 2, dtype=torch.float64, device=device)
     above_knee = KNEE_HZ * (LOG_STEP * (mels - KNEE_MEL)).exp()
-    edges = torch.where(mels < KNEE_MEL, mels * KNEE_HZ / KNEE_MEL, above_knee)[:, None]
+    return torch.where(mels < KNEE_MEL, mels * KNEE_HZ / KNEE_MEL, above_knee)
+
+
+def mel_filters(audio: Analysis, device: torch.device | None = None) -> Tensor:
+    """Return triangular filters of equal area [bands, bins]."""
+    edges = mel_edges(audio, device)[:, None]
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
     bins = torch.arange(audio.fft_size // 2 + 1, dtype=torch.float64, device=device)
     hz = bins * audio.sample_rate / audio.fft_size
@@ -120,6 +136,10 @@ def _stft(wave: Tensor, fft_size: int, hop: int, window: int | None) -> Tensor:
 @torch.inference_mode(False)  # the cached tensor may later be needed for a backward pass
 def _cached_mel_filters(audio: Analysis, device: torch.device) -> Tensor:
     return mel_filters(audio, device)
+
+
+def _mel_range(audio: Analysis) -> tuple[float, float]:
+    return _to_mel(audio.mel_fmin), _to_mel(audio.mel_fmax or audio.sample_rate / 2)
 
 
 def _to_mel(hz: float) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import soxr
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from sifivits.config.schema import AudioConfig, Config, F0Tracker
@@ -22,6 +23,10 @@ SWIFTF0_FRAME_SECONDS = 0.016
 # about a third of a second by an octave.
 FREE_STEP, COST_PER_MOVED_SECOND = 0.25, 4.0
 PAUSE_SECONDS = 0.2  # after a pause of about this length, speech may restart at any pitch
+
+REFINE_SECONDS, REFINE_HARMONICS, REFINE_PASSES = 0.035, 6, 2
+REFINE_TOP_HZ = 1500  # a higher harmonic could turn by more than half a cycle in a frame
+REFINE_LIMIT = 1.04  # the largest factor by which refinement moves F0
 
 # Long audio is tracked in blocks, because WORLD uses much memory.
 BLOCK_FRAMES, BLOCK_MARGIN = 2000, 50
@@ -41,15 +46,21 @@ def track_f0(
     return repair_octaves(f0, audio, audio.hop_length / audio.sample_rate) if repair else f0
 
 
+def track_as_configured(wave: NDArray[np.float32], config: Config) -> NDArray[np.float32]:
+    """The F0 that a voice of this config is trained on."""
+    data = config.data
+    f0 = track_f0(wave, config.audio, data.f0_tracker, repair=data.f0_repair)
+    return refine_f0(wave, f0, config.audio) if data.f0_refine else f0
+
+
 def track_f0_in_blocks(
     read: Callable[[slice], NDArray[np.float32]], frames: int, config: Config
 ) -> NDArray[np.float32]:
     """`read` returns the samples of a slice of frames."""
-    data, contours = config.data, []
+    contours = []
     for start in range(0, frames, BLOCK_FRAMES):
         first, last = max(start - BLOCK_MARGIN, 0), start + BLOCK_FRAMES + BLOCK_MARGIN
-        block = read(slice(first, min(last, frames)))
-        f0 = track_f0(block, config.audio, data.f0_tracker, repair=data.f0_repair)
+        f0 = track_as_configured(read(slice(first, min(last, frames))), config)
         contours.append(f0[start - first :][:BLOCK_FRAMES])
     return np.concatenate(contours)
 
@@ -93,6 +104,42 @@ def repair_octaves(
     repaired = f0.copy()
     repaired[voiced] *= 2.0 ** moves[path[::-1]]
     return repaired
+
+
+def refine_f0(
+    wave: NDArray[np.float32], f0: NDArray[np.float32], audio: AudioConfig
+) -> NDArray[np.float32]:
+    """Move F0 to the instantaneous frequency of the low harmonics.
+
+    Each harmonic is demodulated along the contour. If the contour is exact, the result stands
+    still, so the angle by which it turns in a frame gives the error.
+    """
+    if not f0.any():
+        return f0
+    hop, rate, radius = (
+        audio.hop_length,
+        audio.sample_rate,
+        round(REFINE_SECONDS * audio.sample_rate / 2),
+    )
+    window, samples = np.hanning(2 * radius + 1), np.arange(len(f0) * hop)
+    tracked = hz = continuous_f0(f0).astype(np.float64)
+    for _ in range(REFINE_PASSES):
+        cycles = np.interp(samples, (np.arange(len(f0)) + 0.5) * hop, hz).cumsum() / rate
+        carrier = np.pad(np.exp(-2j * np.pi * cycles), (radius, radius + 1))
+        demodulated = np.pad(wave[: len(samples)], (radius, radius + 1))
+        angles, weights = np.zeros(len(f0)), np.full(len(f0), 1e-12)
+        for harmonic in range(1, REFINE_HARMONICS + 1):
+            demodulated = demodulated * carrier
+            at_edges = np.einsum(
+                "ij,j", sliding_window_view(demodulated, len(window))[::hop], window
+            )
+            turn = at_edges[1:] * at_edges[:-1].conj()
+            power = np.abs(turn) * ((harmonic == 1) | (harmonic * hz < REFINE_TOP_HZ))
+            angles += power * harmonic * np.angle(turn)
+            weights += power * harmonic**2
+        hz = hz + (f0 > 0) * angles / weights * rate / (2 * np.pi * hop)
+        hz = hz.clip(tracked / REFINE_LIMIT, tracked * REFINE_LIMIT)
+    return (hz * (f0 > 0)).astype(np.float32)
 
 
 def continuous_f0(f0: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -15,7 +15,7 @@ from sifivits.audio.decoding import (
     decode,
     mix_to_mono,
 )
-from sifivits.audio.f0 import track_f0
+from sifivits.audio.f0 import track_as_configured
 from sifivits.config.schema import Config
 
 NO_SPEECH = "has no speech, only noise or a constant offset"
@@ -57,7 +57,7 @@ def analyse(path: Path, config: Config) -> Recording:
     wave = soxr.resample(wave, rate, audio.sample_rate) if rate != audio.sample_rate else wave
     wave, shortfall = normalize_level(wave, config)
     wave = np.pad(wave, (0, -len(wave) % audio.hop_length))
-    f0 = track_f0(wave, audio, data.f0_tracker, repair=data.f0_repair)
+    f0 = track_as_configured(wave, config)
 
     hop, frame_seconds = audio.hop_length, audio.hop_length / audio.sample_rate
     power = levels.block_power(wave, hop)

@@ -72,6 +72,12 @@ def ineffective_settings(config: Config) -> dict[str, str]:
         ("excitation", sine_keys, sines, "a sine is among the signal types"),
         (
             "excitation",
+            ("unvoiced_cutoff",),
+            "pulses" in config.signal_types and not raw,
+            "pulses are used and excitation.sine_f0 is continuous",
+        ),
+        (
+            "excitation",
             ("restart_phase",),
             sines and raw,
             "a sine is used and excitation.sine_f0 is raw",
@@ -89,7 +95,12 @@ def ineffective_settings(config: Config) -> dict[str, str]:
             "it is at least discriminator.spectral.channels",
         ),
         ("discriminator.period", period_keys, discriminator.period.periods, "it has periods"),
-        ("loss", ("extra_mel_fft_sizes",), config.loss.mel, "loss.mel is above 0"),
+        (
+            "loss",
+            ("extra_mel_fft_sizes", "mel_repulsion", "mel_root"),
+            config.loss.mel,
+            "loss.mel is above 0",
+        ),
         ("model", ("intonation_solver",), sampled, "model.intonation is sampled"),
         ("loss", ("intonation",), sampled, "model.intonation is sampled"),
         (

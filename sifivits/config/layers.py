@@ -15,6 +15,7 @@ from sifivits.utils.errors import UserError, did_you_mean
 from sifivits.utils.files import packaged
 
 RECIPES = packaged("configs")
+PUBLISHED_RECIPES = {"22khz": ["22khz"], "44khz": ["22khz", "44khz"]}  # the files, in order
 CORPORA = ("data.train", "data.val")
 
 
@@ -48,6 +49,9 @@ def read_layers(source: str | Path | None, overrides: Sequence[str]) -> ConfigLa
     layers = ConfigLayers(command_line=dict(map(_parse_override, overrides)))
     if source is not None:
         _read_with_bases(_locate(str(source), Path()), layers, chain=())
+    architecture = layers.user.get("model.architecture")
+    if architecture and architecture.value == "sifi_vits2":
+        _use_published_recipe(layers)
     known = known_settings(layers.user)
     for layer in (layers.file, layers.command_line):
         for key in layer.keys() - known.keys():
@@ -69,6 +73,16 @@ def known_settings(settings: Settings) -> Settings:
     if problems:
         raise UserError("\n".join(problems))
     return {key: setting for key, setting in settings.items() if key in DEFAULTS}
+
+
+def _use_published_recipe(layers: ConfigLayers) -> None:
+    """The published model has its own sizes and learning rates in place of a GPU recipe's."""
+    if names := PUBLISHED_RECIPES.get(layers.recipe_name or ""):
+        layers.recipe = {
+            key: Setting(value, str(path), from_user=False)
+            for path in (RECIPES / "sifi_vits2" / f"{name}.yaml" for name in names)
+            for key, value in flatten(read_tree(path))
+        }
 
 
 def _locate(name: str, folder: Path, named_in: str = "") -> Path:

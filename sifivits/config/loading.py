@@ -122,11 +122,12 @@ def _implied(
         if config.optimizer.of(network).name != "adamw" or no_muon:
             implied[f"{section}.muon_learning_rate"] = None
     # A cosine that ended with the run is stretched. Otherwise the added steps would learn nothing.
+    # In a new run it is also shortened. Otherwise the run would end at a high learning rate.
     last, old_last = config.train.max_steps, start.train.max_steps if resuming else 0
     if "train.max_steps" in user_keys and last is not None and old_last is not None:
         for network, section in SCHEDULES.items():
             schedule = config.schedule if network == "G" else getattr(config.schedule, network)
-            if schedule.steps is not None and old_last <= schedule.steps < last:
+            if schedule.steps is not None and (not resuming or old_last <= schedule.steps < last):
                 implied[f"{section}.steps"] = last
     return implied
 

@@ -89,6 +89,7 @@ BestMetric = Literal["text_mcd", "mel", "mcd", "kl", "duration", "pitch"]
 Loudness = Annotated[float, Field(ge=-50, le=-10)]
 F0LimitMode = Literal["adaptive", "per_speaker", "fixed"]
 Decibels = Annotated[float, Field(ge=-40, le=40)]
+PosteriorInputKind = Literal["envelope", "mel", "linear"]
 F0Kind = Literal["raw", "continuous"]
 ListFormat = Literal[
     "auto",
@@ -228,6 +229,9 @@ class DataConfig(Section):
     """The F0 tracker: `swiftf0`, `dio`, `dio_full` or `harvest`."""
     f0_repair: Annotated[bool, ANALYSIS] = True
     """Whether the tracker's short octave errors are corrected."""
+    f0_refine: Annotated[bool, ANALYSIS] = True
+    """Whether F0 is refined to the instantaneous frequency of the low harmonics, so that the
+    excitation stays in tune with the recording."""
     f0_limits: Annotated[F0LimitMode, Role.VOICE | Role.AUTO] = "adaptive"
     """`adaptive` sets the lowest F0 for each speaker, down to 47 Hz for a bass. `per_speaker`
     narrows both `audio.f0_min` and `audio.f0_max`. `fixed` keeps them, and is the default if you
@@ -283,8 +287,9 @@ class TextEncoderConfig(Section):
 
 
 class PosteriorConfig(Section):
-    input: Literal["linear", "mel"] = "mel"
-    """The log spectrogram that the posterior encoder reads: `linear` or `mel`."""
+    input: PosteriorInputKind = "envelope"
+    """What the posterior encoder reads. The spectral `envelope` has no harmonics, so the latent
+    [holds no pitch](model.md#pitch-control). A `mel` or `linear` spectrogram has them."""
     channels: Width = 192
     """WaveNet width."""
     layers: Count = 16
@@ -408,6 +413,9 @@ class ExcitationConfig(Section):
     unvoiced_noise: NonNegativeFloat = 0.33
     """The amplitude of the noise that replaces the sines in unvoiced frames of `raw` F0, and in
     clips without F0."""
+    unvoiced_cutoff: Annotated[Annotated[float, Field(ge=100, le=2000)] | None, TUNABLE] = 1000.0
+    """In unvoiced frames, noise replaces the pulses above about this frequency, in Hz. `null`
+    keeps the pulses, which buzz in fricatives."""
     dilation_f0: F0Kind = "continuous"
     """The F0 that sets the pitch-dependent dilations: `raw` or `continuous`."""
     dilation_rate: Literal["full", "stage"] = "full"
@@ -509,8 +517,15 @@ class DiscriminatorConfig(Section):
 
 
 class LossConfig(Section):
-    mel: NonNegativeFloat = 45.0
+    mel: NonNegativeFloat = 25.0
     """Weight of the L1 distance between log-mel spectrograms."""
+    mel_repulsion: Annotated[float, Field(ge=0, le=1)] = 0.8
+    """How much the mel loss rewards the difference between two takes of the vocoder, above 1 kHz.
+    At 1 it is the [spectral energy distance](model.md#noise-in-the-vocoder). At 0 the vocoder runs
+    only once, and it buzzes."""
+    mel_root: NonNegativeFloat = 4.0
+    """The mel loss compares the log of each band plus this multiple of its square root, so that
+    loud bands count more."""
     extra_mel_fft_sizes: tuple[FftSize, ...] = (256, 2048)
     """More FFT sizes for the mel loss. The loss is then the mean over all resolutions."""
     stft: NonNegativeFloat = 0.0
@@ -665,8 +680,8 @@ class TrainConfig(Section):
     trains on the CPU instead, and `cpu` always does."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """`fp32`, or mixed precision in `bf16` or `fp16`. `auto` is bf16 on a GPU that supports it,
-    and fp16 on a T4 or a V100. On a CPU with bf16, it is bf16 for the large models. Otherwise it
-    is fp32."""
+    and fp16 on a T4 or a V100. It is also bf16 on a CPU that has AVX-512 BF16. Otherwise it is
+    fp32."""
     tf32: bool = True
     """Whether a GPU may use TF32 for the networks' float32 products and convolutions."""
     compile: bool | None = None

@@ -55,6 +55,11 @@ def collate(
             )
             target[row] = torch.from_numpy(shifted)
             segment_pitch.hz[row] *= factor
+    noise, redrawn = Noise(generator=generator), None
+    excitation = make_excitation(segment_pitch, config, noise)
+    if config.loss.mel_repulsion and not whole:
+        phase = float(torch.rand((), generator=generator))
+        redrawn = make_excitation(segment_pitch, config, noise, phase).signals
     return Batch(
         text_batch=TextBatch.of(sequences, shape.symbols),
         symbol_lengths=torch.tensor(symbol_lengths),
@@ -68,7 +73,8 @@ def collate(
             recorded=recorded,
             audio=target,
             f0=segment_pitch.f0,
-            excitation=make_excitation(segment_pitch, config, Noise(generator=generator)),
+            excitation=excitation,
+            redrawn=redrawn,
         ),
     )
 

@@ -33,7 +33,6 @@ from sifivits.inference.backends.torch import TorchBackend
 from sifivits.inference.options import SpeakerWeights
 from sifivits.inference.speaker_stats import embed_speaker, median_f0
 from sifivits.inference.speech import Speech
-from sifivits.mel_processing import spectrogram
 from sifivits.utils.errors import RecordingError, UserError
 
 log = logging.getLogger(__name__)
@@ -86,11 +85,8 @@ class ReferenceAudio(NamedTuple):
         """Encode a window of frames with the posterior encoder (z), [1, latent, frames]."""
         synthesizer, speaker = self.model.synthesizer, embed_speaker(self.model, self.speaker)
         wave = torch.from_numpy(self.wave.read(window))[None].to(speaker.device)
-        lengths = torch.tensor([window.stop - window.start], device=speaker.device)
-        magnitude = spectrogram(wave, synthesizer.config.audio, lengths)
-        return synthesizer.posterior_encoder(
-            magnitude, torch.ones_like(magnitude[:, :1]), speaker
-        ).mean
+        pitch = slice_pitch(self.pitch, window, speaker.device)
+        return synthesizer.posterior_encoder.encode(wave, pitch, speaker).mean
 
     @torch.no_grad()
     def prior_latent(self, window: slice) -> Tensor:

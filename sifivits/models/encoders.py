@@ -1,14 +1,15 @@
-"""The text encoder, which gives the prior, and the posterior encoder, which reads a spectrogram."""
+"""The text encoder, which gives the prior, and the posterior encoder, which reads a recording."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from sifivits.batch import TextBatch
+from sifivits.batch import Pitch, TextBatch
 from sifivits.commons import Gaussian, durations_to_indices, gather_time
 from sifivits.config.schema import AudioConfig, ModelConfig, TextEncoderConfig
-from sifivits.mel_processing import standardize, to_log_mel
+from sifivits.models.posterior_input import PosteriorInput, input_channels, posterior_input
+from sifivits.modules import channels_last
 from sifivits.modules.attention import RelativeSelfAttention, TransformerBlock
 from sifivits.modules.layers import conv, zero_init
 from sifivits.modules.wavenet import WaveNet
@@ -80,23 +81,28 @@ class PosteriorEncoder(nn.Module):
     def __init__(self, config: ModelConfig, audio: AudioConfig) -> None:
         super().__init__()
         posterior = config.posterior
-        self.audio = audio
-        self.reads_mel = posterior.input == "mel"
-        bands = audio.mel_bands if self.reads_mel else audio.fft_size // 2 + 1
-        self.input = conv(bands, posterior.channels)
+        self.audio, self.reads = audio, posterior.input
+        self.input = channels_last.conv(input_channels(posterior.input, audio), posterior.channels)
         self.wavenet = WaveNet(
             channels=posterior.channels,
             layers=posterior.layers,
             kernel_size=posterior.kernel_size,
             speaker_channels=config.speaker_channels,
         )
-        self.output = conv(posterior.channels, 2 * config.latent_channels)
+        self.output = channels_last.conv(posterior.channels, 2 * config.latent_channels)
 
-    def forward(self, magnitude: Tensor, mask: Tensor, speaker: Tensor) -> Gaussian:
-        """`magnitude` [B, bins, frames], `mask` [B, 1, frames], `speaker` [B, channels, 1]."""
-        features = to_log_mel(magnitude, self.audio) if self.reads_mel else magnitude.log()
-        hidden = self.input(standardize(features))
-        return _gaussian(self.output(self.wavenet(hidden, mask, speaker)), mask)
+    def forward(self, features: Tensor, mask: Tensor, speaker: Tensor) -> Gaussian:
+        """`features` [B, C, frames], `mask` [B, 1, frames], `speaker` [B, channels, 1]."""
+        return _gaussian(self.output(self.wavenet(self.input(features), mask, speaker)), mask)
+
+    def analyse(self, wave: Tensor, pitch: Pitch, frame_lengths: Tensor) -> PosteriorInput:
+        return posterior_input(wave, pitch, frame_lengths, self.reads, self.audio)
+
+    def encode(self, wave: Tensor, pitch: Pitch, speaker: Tensor) -> Gaussian:
+        """Encode one recording [1, frames * hop], which has no padding."""
+        lengths = torch.tensor([pitch.hz.shape[1]], device=wave.device)
+        features = self.analyse(wave, pitch, lengths).features
+        return self(features, torch.ones_like(features[:, :1]), speaker)
 
 
 def _position_features(durations: Tensor, symbols: Tensor) -> Tensor:

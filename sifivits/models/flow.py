@@ -7,7 +7,8 @@ from sifivits.batch import Pitch
 from sifivits.config.schema import ModelConfig
 from sifivits.models.pitch import to_octaves
 from sifivits.modules.attention import SelfAttention, TransformerBlock
-from sifivits.modules.layers import conv, zero_init
+from sifivits.modules.channels_last import conv
+from sifivits.modules.layers import zero_init
 from sifivits.modules.wavenet import WaveNet
 
 

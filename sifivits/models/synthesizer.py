@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sifivits.batch import Batch, Excitation, Pitch, TextBatch
+from sifivits.batch import Batch, Excitation, Pitch, Segment, TextBatch
 from sifivits.commons import (
     FixedNoise,
     Gaussian,
@@ -20,7 +20,7 @@ from sifivits.commons import (
 )
 from sifivits.config.schema import DEFAULT_NOISE_SCALE, Config, Part
 from sifivits.controls import NO_CONTROLS, ProsodyControls
-from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_STD, spectrogram
+from sifivits.mel_processing import LOG_MAGNITUDE_MEAN, LOG_MAGNITUDE_STD
 from sifivits.models.duration import DurationPredictor
 from sifivits.models.encoders import EncodedText, ExpandedText, PosteriorEncoder, TextEncoder
 from sifivits.models.flow import Flow
@@ -53,7 +53,7 @@ class ClipEncoding:
 
     text: EncodedText
     expanded: ExpandedText
-    magnitude: Tensor  # [B, bins, frames], of the recording
+    recorded_mel: Tensor  # [B, mel bands, frames], as the posterior encoder sees it
     posterior: Gaussian
     prior_latent: Tensor  # [B, latent, frames], z_p
     latent_mel: Tensor  # [B, mel bands, frames]
@@ -71,6 +71,7 @@ class ForwardOutput(ClipEncoding):
     """The outputs of the training forward pass for one batch."""
 
     segment: VocoderOutput
+    redrawn: Tensor | None  # [B, samples], the same segment from another draw of the excitation
 
 
 class InferOutput(NamedTuple):
@@ -114,8 +115,8 @@ class Synthesizer(nn.Module):
     def forward(self, batch: Batch, noise: Noise, mas: MASOptions = PLAIN_MAS) -> ForwardOutput:
         """Encode and align whole clips, and vocode a segment of each."""
         clips = self.encode_clips(batch, noise, mas)
-        segment = self.vocode(clips.segment_latent, batch.segment.excitation, clips.speaker)
-        return ForwardOutput(**vars(clips), segment=segment)
+        segment, redrawn = self.vocode_segment(clips.segment_latent, batch.segment, clips.speaker)
+        return ForwardOutput(**vars(clips), segment=segment, redrawn=redrawn)
 
     def encode_clips(self, batch: Batch, noise: Noise, mas: MASOptions) -> ClipEncoding:
         speaker = self.speakers(batch.speakers)[..., None]
@@ -124,10 +125,9 @@ class Synthesizer(nn.Module):
         symbol_mask = sequence_mask(batch.symbol_lengths, batch.text_batch.symbols.shape[1])
         text = self.text_encoder(batch.text_batch, symbol_mask, styled)
 
-        frames = batch.pitch.hz.shape[1]
-        magnitude = spectrogram(batch.audio, self.config.audio, batch.frame_lengths)
-        mask = sequence_mask(batch.frame_lengths, frames)
-        posterior = self.posterior_encoder(magnitude, mask, speaker)
+        recorded = self.posterior_encoder.analyse(batch.audio, batch.pitch, batch.frame_lengths)
+        mask = sequence_mask(batch.frame_lengths, batch.pitch.hz.shape[1])
+        posterior = self.posterior_encoder(recorded.features, mask, speaker)
         latent = posterior.sample(noise) * mask
         prior_latent = self.flow(latent, mask, speaker, batch.pitch)
 
@@ -152,7 +152,7 @@ class Synthesizer(nn.Module):
         return ClipEncoding(
             text=text,
             expanded=expanded,
-            magnitude=magnitude,
+            recorded_mel=recorded.log_mel,
             posterior=posterior,
             prior_latent=prior_latent,
             latent_mel=self.mel_of(latent),
@@ -181,11 +181,27 @@ class Synthesizer(nn.Module):
         return predicted, self.intonation(expanded, speaker, predicted, real, noise)
 
     def vocode(self, latent: Tensor, excitation: Excitation, speaker: Tensor) -> VocoderOutput:
-        vocoded = self.vocoder(latent, excitation, speaker)
+        """The excitation may hold several takes of the batch, one after the other."""
+        takes = len(excitation.signals) // len(latent)
+        vocoded = self.vocoder(latent.repeat(takes, 1, 1), excitation, speaker.repeat(takes, 1, 1))
         if self.envelope is None:
             return vocoded
         waves = torch.cat([vocoded.audio[:, None], excitation.signals], dim=1)
         return vocoded._replace(audio=self.envelope(waves, latent, speaker))
+
+    def vocode_segment(
+        self, latent: Tensor, segment: Segment, speaker: Tensor
+    ) -> tuple[VocoderOutput, Tensor | None]:
+        """Vocode a training segment, and in the same batch its second draw if it has one."""
+        if segment.redrawn is None:
+            return self.vocode(latent, segment.excitation, speaker), None
+        signals, dilations = segment.excitation
+        both = Excitation(
+            torch.cat([signals, segment.redrawn]), tuple(stage.repeat(2, 1) for stage in dilations)
+        )
+        vocoded = self.vocode(latent, both, speaker)
+        audio, redrawn = vocoded.audio.chunk(2)
+        return VocoderOutput(audio, vocoded.source[: len(audio)]), redrawn
 
     @torch.no_grad()
     def reconstruct(self, wave: Tensor, pitch: Pitch, speaker_id: int, noise: Noise) -> Tensor:
@@ -196,9 +212,7 @@ class Synthesizer(nn.Module):
         wave, hz, voiced = (tensor[None].to(self.device) for tensor in (wave, *pitch))
         pitch = Pitch(hz, voiced)
         speaker = self.speakers.weight[speaker_id][None, :, None]
-        lengths = torch.tensor([pitch.hz.shape[1]], device=wave.device)
-        magnitude = spectrogram(wave, self.config.audio, lengths)
-        posterior = self.posterior_encoder(magnitude, torch.ones_like(magnitude[:, :1]), speaker)
+        posterior = self.posterior_encoder.encode(wave, pitch, speaker)
         excitation = make_excitation(pitch, self.config, noise)
         return self.vocode(posterior.sample(noise), excitation, speaker).audio[0].clamp(-1, 1).cpu()
 

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from sifivits.modules import cpu_convolution
-from sifivits.modules.layers import conv, with_weight_norm
+from sifivits.modules.channels_last import conv
+from sifivits.modules.layers import with_weight_norm
 
 
 class WaveNet(nn.Module):

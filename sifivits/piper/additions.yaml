@@ -2,7 +2,7 @@
 model:
   speaker_channels: 16
   prior: gaussian
-  posterior: {layers: 3, kernel_size: 3}
+  posterior: {input: mel, layers: 3, kernel_size: 3}  # Piper's latent holds the pitch
   duration_predictor: {channels: 96, layers: 2}
   pitch_predictor: {channels: 64, layers: 4}
 excitation:

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from pydantic import ValidationError
 
-from sifivits.audio.f0 import track_f0
+from sifivits.audio.f0 import track_as_configured
 from sifivits.batch import Pitch, TextBatch
 from sifivits.checkpoint.files import checkpoint_path, save_weights, saved_steps
 from sifivits.checkpoint.metadata import VoiceMetadata
@@ -127,8 +127,7 @@ class TeacherStudent:
         audio, durations = self.teacher.infer(
             [self.piper_ids[index] for index in ids], speaker, scales
         )
-        data = self.config.data
-        f0 = track_f0(audio, self.config.audio, data.f0_tracker, repair=data.f0_repair)
+        f0 = track_as_configured(audio, self.config)
         embedded = self.student.speakers.weight[speaker][None, :, None]
         text = self.student.encode(TextBatch.of([TokenSequence.plain(ids)]), embedded)
         hidden = text.hidden[0].T

@@ -10,8 +10,9 @@ from torch.nn import functional as F
 
 from sifivits.commons import full_precision
 from sifivits.config.schema import Config
+from sifivits.modules.channels_last import conv
 from sifivits.modules.convnext import ConvNeXt
-from sifivits.modules.layers import conv, with_weight_norm, zero_init
+from sifivits.modules.layers import with_weight_norm, zero_init
 
 MEL_CORNER_HZ = 700
 FFT_HOPS = 4  # the FFT size in hops: two for a frame's window, and two for the filter's ringing
@@ -94,11 +95,13 @@ def without_alternation(gains: Tensor) -> Tensor:
 def filter_by_fft(frames: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
     """Window `frames` [B, N, T, 2 * hop], filter them, and sum over N into [B, T, FFT size].
 
-    The filters' responses are `real` and `imaginary`, each [B, N, T, bins].
+    The filters' responses are `real` and `imaginary`, each [B, N, T, bins]. Several takes of the
+    frames may share them.
     """
     window = torch.hann_window(frames.shape[3], device=frames.device)
     spectra = torch.fft.rfft(frames * window, FFT_HOPS * frames.shape[3] // 2)
-    return torch.fft.irfft((spectra * torch.complex(real, imaginary)).sum(1))
+    filtered = spectra.unflatten(0, (-1, len(real))) * torch.complex(real, imaginary)
+    return torch.fft.irfft(filtered.flatten(0, 1).sum(1))
 
 
 def filter_and_sum(

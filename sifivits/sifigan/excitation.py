@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from sifivits.batch import Excitation, Pitch
 from sifivits.commons import Noise
@@ -92,7 +93,11 @@ def _signal(
         cycles = cycles - before_onset.repeat_interleave(audio.hop_length, dim=1) + FIRST_PHASE
     phase = (2 * math.pi * cycles.frac()).float()
     if signal_type == "pulses":
-        tone = _pulses(phase, cycles_per_sample) * settings.sine_amplitude
+        tone = _pulses(phase, cycles_per_sample)
+        if settings.unvoiced_cutoff and settings.sine_f0 == "continuous":
+            radius = round(audio.sample_rate / settings.unvoiced_cutoff / 2)
+            tone = _noise_where_unvoiced(tone, excitation_noise, pitch.voiced, radius)
+        tone = tone * settings.sine_amplitude
     else:
         harmonics = range(1, HARMONICS + 1 if signal_type == "sines" else 2)
         # A harmonic above half the sample rate would alias.
@@ -122,6 +127,21 @@ def _pulses(phase: Tensor, cycles_per_sample: Tensor) -> Tensor:
     # The Dirichlet kernel is the closed form of the sum. Sincs keep it exact at the pulse's peak.
     total = (count + 0.5) * ((2 * count + 1) * turns).sinc() / turns.sinc() - 0.5
     return total / count.clamp(min=1).sqrt()
+
+
+def _noise_where_unvoiced(pulses: Tensor, noise: Tensor, voiced: Tensor, radius: int) -> Tensor:
+    """Replace the high band of `pulses` [B, samples] by `noise` in unvoiced frames.
+
+    Pulses would buzz through fricatives. The low band keeps them, because a tracker misses the
+    weak voicing at the edges of vowels and in voiced consonants.
+    """
+    hop = pulses.shape[1] // voiced.shape[1]
+    unvoiced = F.interpolate((~voiced).float()[:, None], scale_factor=float(hop), mode="linear")
+    change = unvoiced * (noise * math.sqrt(0.5) - pulses)[:, None]  # both have the same power
+    window = torch.hann_window(2 * radius, device=pulses.device)[None, None, 1:] / radius
+    for _ in range(2):  # each pass is a high-pass filter
+        change = change - F.conv1d(change, window, padding=radius - 1)
+    return pulses + change[:, 0]
 
 
 def _dilation_factors(f0: Tensor, config: Config) -> tuple[Tensor, ...]:

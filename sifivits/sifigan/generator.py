@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sifivits.batch import Excitation
-from sifivits.commons import gather_time
 from sifivits.config.schema import VocoderConfig
-from sifivits.modules.layers import conv, with_weight_norm, zero_init
+from sifivits.modules.channels_last import Conv1d, ConvTranspose1d, conv
+from sifivits.modules.layers import with_weight_norm, zero_init
 
 RESIDUAL_STD = 0.01  # residual branches start close to a no-op
 
@@ -90,7 +90,7 @@ class Pyramid(nn.Module):
     def __init__(self, widths: Sequence[int], scales: Sequence[int]) -> None:
         super().__init__()
         self.downs = nn.ModuleList(
-            with_weight_norm(nn.Conv1d(width, 2 * width, 2 * scale, scale, padding=scale - 1))
+            with_weight_norm(Conv1d(width, 2 * width, 2 * scale, scale, padding=scale - 1))
             for width, scale in zip(widths[:0:-1], scales[:0:-1], strict=True)
         )
 
@@ -118,11 +118,13 @@ class PitchDependentBlock(nn.Module):
         time = torch.arange(1, length + 1, device=hidden.device)
         for dilation, taps, mix in zip(self.dilations, self.taps, self.mixes, strict=True):
             distance = (factors * dilation).round().long()
-            present = _activate(hidden)
-            padded = F.pad(present, (1, 1))  # taps outside the signal are clamped onto these zeros
-            past = gather_time(padded, (time - distance).clamp(min=0))
-            future = gather_time(padded, (time + distance).clamp(max=length + 1))
-            hidden = hidden + mix(_activate(taps(torch.cat([present, past, future], dim=1))))
+            # Taps outside the signal are clamped onto the zeros at its ends.
+            padded = F.pad(_activate(hidden).mT, (0, 0, 1, 1))
+            offsets = torch.stack([0 * distance, -distance, distance], dim=2)
+            rows = (time[:, None] + offsets).clamp(0, length + 1).flatten(1)
+            gathered = padded.gather(1, rows[..., None].expand(-1, -1, padded.shape[2]))
+            gathered = gathered.unflatten(1, (-1, 3)).flatten(2).mT  # [B, 3 * C, T]
+            hidden = hidden + mix(_activate(taps(gathered)))
         return hidden
 
 
@@ -176,7 +178,7 @@ def _stage_widths(channels: int, config: VocoderConfig) -> list[int]:
 def _upsamplers(widths: Sequence[int], scales: Sequence[int]) -> nn.ModuleList:
     return nn.ModuleList(
         with_weight_norm(
-            nn.ConvTranspose1d(
+            ConvTranspose1d(
                 wide, narrow, 2 * scale, scale, (scale + 1) // 2, output_padding=scale % 2
             )
         )

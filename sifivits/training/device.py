@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from sifivits.config.schema import Config, TrainConfig
-from sifivits.modules import cpu_convolution
 from sifivits.utils.concurrency import available_cores
 from sifivits.utils.errors import UserError, counted
 
@@ -109,9 +108,7 @@ def choose_precision(config: Config, device: torch.device) -> str:
     if wanted != "auto":
         return wanted
     if device.type != "cuda":
-        # Only a wide discriminator has products that are large enough to repay the casts.
-        is_wide = config.discriminator.period.max_channels >= cpu_convolution.MIN_WIDTH
-        return "bf16" if is_wide and has_bf16(device) else "fp32"
+        return "bf16" if has_bf16(device) else "fp32"
     if has_bf16(device):
         return "bf16"
     return "fp16" if torch.cuda.get_device_capability(device) >= FIRST_WITH_TENSOR_CORES else "fp32"

@@ -73,8 +73,10 @@ def synthesizer_losses(
     state: State, batch: Batch, output: ForwardOutput
 ) -> tuple[Metrics, Metrics]:
     """Return each loss by the name of its weight, and the adversarial loss by sub-discriminator."""
-    named = state.fast(losses.segment_losses)(batch.segment, output.segment, state.config)
-    named |= state.fast(losses.clip_losses)(batch.pitch, output, state.config)
+    named = state.fast(losses.segment_losses)(
+        batch.segment, output.segment, output.redrawn, state.config
+    )
+    named |= state.fast(losses.clip_losses)(batch.pitch, output)
     terms = Metrics()
     if state.use_duration_gan:
         with state.autocast(), state.duration_discriminator.frozen() as discriminator:

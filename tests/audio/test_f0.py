@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import config_of
 
-from sifivits.audio.f0 import continuous_f0, repair_octaves, track_f0
+from sifivits.audio.f0 import continuous_f0, refine_f0, repair_octaves, track_f0
 
 AUDIO = config_of("demo").audio
 RATE, HOP = 16000, 256
@@ -42,3 +42,20 @@ def test_f0_is_taken_at_the_middle_of_each_frame(tracker):
     )
     # Half a frame off would be 2.2 Hz.
     assert abs(np.median(f0 - hz[HOP // 2 :: HOP])) < 0.7
+
+
+@pytest.mark.parametrize("centre", [80, 220, 700])
+def test_refinement_finds_a_vibrato_that_the_tracker_has_smoothed_away(centre):
+    hz = centre * (1 + 0.015 * np.sin(2 * np.pi * 5 * np.arange(64 * HOP) / RATE))
+    phase = 2 * np.pi * np.cumsum(hz) / RATE
+    wave = sum(np.sin(k * phase) / k for k in range(1, 9)).astype(np.float32)
+    tracked = np.where(np.arange(64) < 56, centre, 0).astype(np.float32)
+    refined = refine_f0(wave, tracked, AUDIO)
+    cents = 1200 * np.log2(refined[2:54] / hz[HOP // 2 :: HOP][2:54])
+    assert np.abs(cents).max() < 2  # the tracker's error is 26
+    assert not refined[56:].any()
+
+
+def test_refinement_leaves_f0_alone_in_digital_silence():
+    tracked = np.float32([0, 100, 110, 0])
+    assert refine_f0(np.zeros(4 * HOP, np.float32), tracked, AUDIO).tolist() == tracked.tolist()

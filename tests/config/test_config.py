@@ -174,6 +174,11 @@ def test_the_learning_rate_takes_the_other_rates_with_it():
     assert both.optimizer.muon_learning_rate == 0.01
 
 
+def test_the_cosine_of_a_new_run_ends_with_the_run():
+    assert config_of("22khz", "train.max_steps=5000").schedule.steps == 5000
+    assert config_of("22khz", "train.max_steps=5000", "schedule.steps=9000").schedule.steps == 9000
+
+
 def test_another_optimizer_turns_muon_off():
     optimizer = config_of("cpu", "optimizer.name=radam").optimizer
     assert [optimizer.of(name).muon_learning_rate for name in ("G", "D")] == [None, None]
@@ -193,20 +198,18 @@ def test_what_an_override_leaves_idle_in_a_recipe_is_dropped():
     assert (config.schedule.steps, config.discriminator.period.channels) == (None, 32)
 
 
-def test_published_flat_config_has_the_sizes_of_the_44khz_recipe():
-    config, notes = (
-        load_config(shared_path("data/sifi_vits2_jsut.yaml")),
-        read_layers(shared_path("data/sifi_vits2_jsut.yaml"), []).notes,
-    )
-    changed = differences(old=config_of("44khz"), new=config)
+def test_published_flat_config_has_the_sizes_of_the_published_44khz_recipe():
+    notes = read_layers(shared_path("data/sifi_vits2_jsut.yaml"), []).notes
+    published = "model.architecture=sifi_vits2"
+    config = load_config(shared_path("data/sifi_vits2_jsut.yaml"), [published])
+    changed = differences(old=config_of("44khz", published), new=config)
     sections = ("model.", "vocoder.", "discriminator.", "audio.")
     assert {key for key in changed if key.startswith(sections)} == {
         "audio.win_length",  # these three spell out their defaults
         "discriminator.spectral.hop_lengths",
         "discriminator.spectral.win_lengths",
-        "audio.mel_bands",  # and we chose these three ourselves
+        "audio.mel_bands",  # and we chose these ourselves
         "model.latent_channels",
-        "vocoder.envelope.knots",
         "model.duration_predictor.dropout",
         "model.pitch_predictor.dropout",
     }

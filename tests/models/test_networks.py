@@ -86,7 +86,7 @@ def test_embedding_enters_at_unit_scale_and_the_speaker_at_the_third_block():
     for block in encoder.blocks[:3]:
         block.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0].detach()))
     for _ in range(2):
-        encoder(script_of(range(50)), torch.ones(1, 1, 50), torch.randn(1, 256, 1))
+        encoder(script_of(range(50)), torch.ones(1, 1, 50), torch.randn(1, 64, 1))
     assert float(inputs[0].std()) == pytest.approx(1, rel=0.05)
     assert [torch.equal(inputs[i], inputs[i + 3]) for i in range(3)] == [True, True, False]
 
@@ -94,7 +94,7 @@ def test_embedding_enters_at_unit_scale_and_the_speaker_at_the_third_block():
 def test_a_new_text_encoder_keeps_its_symbols_apart():
     """Each state starts as its own symbol's embedding, whatever the neighbours are."""
     encoder = TextEncoder(config_of("22khz").model, symbols=50).eval()
-    hidden = encoder(script_of(range(50)), torch.ones(1, 1, 50), torch.randn(1, 256, 1)).hidden
+    hidden = encoder(script_of(range(50)), torch.ones(1, 1, 50), torch.randn(1, 64, 1)).hidden
     expected = nn.functional.layer_norm(encoder.embedding.weight * 100, [192])
     torch.testing.assert_close(hidden[0].T, expected, atol=1e-3, rtol=0)
 
@@ -143,8 +143,17 @@ def test_duration_discriminator_can_relate_a_duration_to_its_text():
     assert loss < 0.1  # guessing gives 0.5
 
 
-def test_44khz_recipe_has_the_intended_size():
-    config = config_of("44khz")
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        (["22khz"], [10.4, 0.13, 0.04]),
+        (["44khz"], [10.5, 0.13, 0.04]),
+        (["22khz", "model.architecture=sifi_vits2"], [29, 41, 0.64]),
+        (["44khz", "model.architecture=sifi_vits2"], [53, 66, 0.66]),
+    ],
+)
+def test_the_gpu_recipes_have_the_sizes_that_the_docs_state(settings, expected):
+    config = config_of(*settings)
     with torch.device("meta"):
         networks = [
             Synthesizer(config, symbols=100, speakers=1),
@@ -152,7 +161,7 @@ def test_44khz_recipe_has_the_intended_size():
             DurationDiscriminator(config),
         ]
     millions = [sum(p.numel() for p in network.parameters()) / 1e6 for network in networks]
-    assert millions == pytest.approx([59, 66, 0.66], rel=0.015)  # as docs/configs.md has them
+    assert millions == pytest.approx(expected, rel=0.015, abs=0.005)
 
 
 def test_the_22khz_recipe_takes_a_step_with_all_three_optimisers(project):

@@ -180,3 +180,19 @@ def test_a_restarted_phase_opens_each_voiced_stretch_with_a_pulse():
     onsets = frames[[0, 0, 0, 1, 1], [0, 4, 9, 2, 8]]
     assert onsets.argmax(1).tolist() == [round(16000 / 55 / 16) - 1] * 5
     assert frames[1, 2:7].flatten()[100:400].argmax() + 100 == round(16000 / 55 * 17 / 16) - 1
+
+
+def test_noise_replaces_the_high_band_of_the_pulses_only_in_unvoiced_frames():
+    pitch = Pitch(torch.full((1, 64), 125.0), torch.arange(64)[None] < 16)
+    plain, mixed = (
+        make_excitation(
+            pitch, config_of("demo", f"excitation.unvoiced_cutoff={hz}"), FixedNoise()
+        ).signals[0, 0]
+        for hz in ("null", 1000)
+    )
+    torch.testing.assert_close(mixed[: 15 * HOP], plain[: 15 * HOP])
+    power = torch.fft.rfft(mixed[32 * HOP :]).abs().square()[:-1].view(64, 64)  # [harmonic, bin]
+    at_harmonics = power[:, 0] / power.sum(1)
+    assert at_harmonics[1:4].min() > 0.95
+    assert at_harmonics[16:].mean() < 0.03  # 1 / 64 for white noise
+    assert float(mixed[32 * HOP :].std()) == pytest.approx(float(plain.std()), rel=0.06)

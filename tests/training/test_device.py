@@ -65,9 +65,9 @@ def test_a_card_with_kernels_gets_its_fastest_precision(card, capability, precis
 
 @pytest.mark.parametrize(
     ("recipe", "has_bf16", "precision"),
-    [("22khz", True, "bf16"), ("22khz", False, "fp32"), ("cpu", True, "fp32")],
+    [("22khz", True, "bf16"), ("22khz", False, "fp32"), ("cpu", True, "bf16")],
 )
-def test_a_cpu_takes_bf16_only_where_it_is_faster(monkeypatch, recipe, has_bf16, precision):
+def test_a_cpu_takes_bf16_only_if_its_hardware_has_it(monkeypatch, recipe, has_bf16, precision):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
     assert device.choose_precision(load_config(recipe, []), torch.device("cpu")) == precision
 

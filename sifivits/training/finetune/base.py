@@ -120,6 +120,11 @@ def _check_piper_base(base: VoiceMetadata, config: Config) -> None:
                 f"finetune.freeze has {part}, but for a Piper voice that part must first {need}. "
                 "Remove it from the list, or use a base that is already fine-tuned."
             )
+    if config.model.posterior.input == "envelope":
+        raise UserError(
+            "model.posterior.input is envelope, which hides the pitch that Piper's latent holds. "
+            "Set it to mel."
+        )
     changes = differences(old=base.config, new=config)
     if unfit := [change for key, change in changes.items() if key in keys_with(Role.LATENT)]:
         raise UserError(

@@ -20,6 +20,7 @@ from sifivits.commons import Noise, gather_time
 from sifivits.config.schema import OptimizerConfig
 from sifivits.inference.backends.torch import TorchBackend
 from sifivits.mel_processing import spectrogram, to_log_mel
+from sifivits.models.posterior_input import spectrogram_input
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.text.symbols import TokenSequence
 from sifivits.training.finetune.base import WORK_FOLDER
@@ -141,7 +142,9 @@ def _loss(synthesizer: Synthesizer, speech: BaseSpeech) -> Tensor:
     table = synthesizer.speakers.weight.detach()
     speaker = table[torch.randint(len(table), [BATCH_SIZE], device=device), :, None]
     mask = torch.ones_like(latent[:, :1])
-    mean, log_scale = synthesizer.posterior_encoder(_augment(magnitude), mask, speaker)
+    encoder = synthesizer.posterior_encoder
+    features = spectrogram_input(_augment(magnitude), encoder.reads, audio).features
+    mean, log_scale = encoder(features, mask, speaker)
     nll = log_scale + 0.5 * ((latent - mean) / log_scale.exp()).square()
     mel = losses.latent_mel_loss(
         real=to_log_mel(magnitude, audio), predicted=synthesizer.mel_of(latent), mask=mask
