@@ -54,9 +54,10 @@ def periodicity(wave: Wave, f0: Wave, audio: AudioConfig) -> Periodicity:
 def periodicity_metrics(clips: Sequence[Periodicity]) -> dict[str, float]:
     """Pool the frames of all clips. A metric that has no frames to measure is left out."""
     metrics = {}
-    for name, average in {"voiced": np.median, "unvoiced": np.mean}.items():
-        if values := [value for clip in clips for value in getattr(clip, name)]:
-            metrics[f"{name}_periodicity"] = float(average(values))
+    if voiced := [value for clip in clips for value in clip.voiced]:
+        metrics["voiced_periodicity"] = float(np.median(voiced))
+    if unvoiced := [value for clip in clips for value in clip.unvoiced]:
+        metrics["unvoiced_periodicity"] = float(np.mean(unvoiced))
     return metrics
 
 

@@ -12,6 +12,7 @@ from sifivits.cli import main
 from sifivits.data_utils.filelists.rows import Row
 from sifivits.evaluation.comparison import compare
 from sifivits.evaluation.evaluator import Scores, SentenceResult, SystemResult
+from sifivits.metrics.periodicity import Periodicity
 from sifivits.metrics.pitch import PitchCheck
 
 
@@ -21,7 +22,8 @@ def report(name, random, *, gain=0.0, heard="one two"):
     for line in range(32):
         mos, similarity, mcd = line / 10 + random.normal([gain, 0, 0], 0.05)
         pitch = {0: PitchCheck(np.ones(9), random.uniform(0, 60, 9), np.zeros(9, bool))}
-        system = SystemResult(1, heard, Scores(mos, similarity, 3, None, mcd=mcd), pitch, {0: mos})
+        scores, frames = Scores(mos, similarity, 3, None, mcd=mcd), Periodicity(*np.ones((2, 9)))
+        system = SystemResult(1, heard, scores, pitch, {0: mos}, frames, None)
         results.append(
             SentenceResult(Row(Path(), line, "", "", "One, two!"), {"voice": system}, [])
         )

@@ -93,7 +93,8 @@ def test_what_is_no_recording(voice, recording):
 @pytest.mark.parametrize("interpolated", [False, True])
 def test_a_part_of_the_excitation_goes_on_in_phase(settings, interpolated):
     config = config_of(TINY, *settings, f"excitation.interpolate_f0={interpolated}")
-    skipped = 256 * interpolated  # a part's first frame cannot glide in, and lies in the margin
+    # A part's first frame lies in the margin. It cannot glide in, or fade between pulses and noise.
+    skipped = 256 * (interpolated or not settings)
     pitch = Pitch(torch.linspace(90, 300, 12)[None], torch.arange(12)[None] % 5 != 3)
     whole = make_excitation(pitch, config, FixedNoise()).signals
     for start, lead in enumerate(phase_offsets(pitch, config)[0].tolist()):

@@ -37,8 +37,8 @@ def everything_learnt(state):
 def spoil_kl(monkeypatch, when):
     original = losses.clip_losses
 
-    def spoilt(pitch, output, config):
-        named, is_spoilt = original(pitch, output, config), torch.is_grad_enabled() and when()
+    def spoilt(pitch, output):
+        named, is_spoilt = original(pitch, output), torch.is_grad_enabled() and when()
         return named | {
             "kl": named["kl"] + (torch.inf if is_spoilt else 0)
         }  # its gradient is finite
