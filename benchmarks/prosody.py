@@ -22,6 +22,7 @@ from sifivits.data_utils.filelists.audio_paths import find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
 from sifivits.metrics.asr import ENGLISH
 from sifivits.metrics.error_rates import error_rates
+from sifivits.metrics.mos import DistillMos
 from sifivits.metrics.pitch import check_pitch, track_by_praat
 from sifivits.utils.terminal import print_table
 
@@ -111,7 +112,7 @@ def main() -> None:
     rows = read_filelist(arguments.filelist).rows
     # wav2vec2 has only letters.
     rows = [r for r in rows if all(re.search("[A-Za-z]", w) for w in r.text.split())]
-    rows, heard = rows[: arguments.clips], defaultdict(list)
+    rows, heard, mos, scores = rows[: arguments.clips], defaultdict(list), DistillMos(), []
 
     def cents(speech: Speech, curve: Wave) -> Wave:
         hop = len(speech.audio) // len(speech.f0)
@@ -144,6 +145,7 @@ def main() -> None:
         gaps = 1000 * (times - align(*recording, row.text)[0]).ravel()
         found["Words against the followed recording, ms"] += list(gaps)
         found["Pitch of the followed recording, cents"] += list(cents(followed, followed.f0))
+        scores.append([mos(take.audio, take.sample_rate) for take in (speech, followed)])
 
     table = [[f"Error over {len(rows)} texts", "Median", "90%", "Most", "Measured"]]
     for name, errors in found.items():
@@ -153,6 +155,7 @@ def main() -> None:
     for name, said in heard.items():
         rates = error_rates(texts=[row.text for row in rows], hypotheses=said)
         print(f"Character error {name}: {rates['character_error']:.1%}")
+    print("Predicted MOS from the text: {:.2f}, and following: {:.2f}".format(*np.mean(scores, 0)))
 
 
 if __name__ == "__main__":
