@@ -86,9 +86,9 @@ def train(settings: list[str], folder: Path, steps: int) -> float:
     trainer = loop.Loop(setup, state)
     batches = load_batches(trainer.dataset, trainer.sampler, state.progress, state.dist.device)
     started = time.process_time()
-    for batch, progress in itertools.islice(batches, steps):
+    for batch, indices in itertools.islice(batches, steps):
         train_step(state, batch)
-        state.progress = progress
+        state.progress = indices.after
     minutes = (time.process_time() - started) / 60
     trainer.save()
     trainer.saver.close()
