@@ -88,7 +88,12 @@ def test_what_is_no_recording(voice, recording):
 
 @pytest.mark.parametrize(
     "settings",
-    [[], ["excitation.sine_f0=raw"], ["excitation.sine_f0=raw", "excitation.restart_phase=true"]],
+    [
+        [],
+        ["excitation.unvoiced_cutoff=null"],
+        ["excitation.sine_f0=raw"],
+        ["excitation.sine_f0=raw", "excitation.restart_phase=true"],
+    ],
 )
 @pytest.mark.parametrize("interpolated", [False, True])
 def test_a_part_of_the_excitation_goes_on_in_phase(settings, interpolated):
