@@ -2,7 +2,8 @@
 # docker run --init --gpus all --shm-size=2g -v "$PWD":/work sifivits train -c my_voice.yaml
 #
 # torch's wheel brings its own CUDA libraries, so only the host's driver is needed. For a driver
-# older than 580, add --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu126.
+# older than 580, add --build-arg TORCH_INDEX=https://download.pytorch.org/whl/cu129.
+# For a Volta or Pascal card, use cu126 there.
 FROM python:3.12-slim
 
 # pyworld and pesq are compiled on installation, and Triton needs a compiler while training.

@@ -8,12 +8,13 @@ model:
   speaker_channels: 32
   text_encoder: {dropout: 0.05}
 schedule:
-  steps: 4500
+  warmup_steps: 30
   waveform_adversarial_start: 2000
   duration_adversarial_start: 2000
 train:
   min_speaker_share: 0
   max_steps: 4500
+  average_decay: 0.99
   eval_interval: 1500
   save_interval: 500
   scoring_share: 0

@@ -32,11 +32,9 @@ from sifivits.training import loop
 from sifivits.training.device import set_device
 from sifivits.training.distributed import DistContext
 from sifivits.training.setup import set_up_run
-from sifivits.training.step import train_step
 from sifivits.utils.allocator import keep_freed_memory
 
 LONGER = 1.5
-SCALED = ("steps", "waveform_adversarial_start", "duration_adversarial_start")
 CHANGES = {
     "recipe": [],
     "other_seed": ["train.seed=1"],
@@ -77,18 +75,15 @@ COLUMNS = {
 
 def train(settings: list[str], folder: Path, steps: int) -> float:
     """Return the minutes of processor time that the steps took."""
-    recipe = load_config("cpu").schedule
-    lengths = [f"schedule.{key}={getattr(recipe, key) * steps // recipe.steps}" for key in SCALED]
     shutil.rmtree(folder, ignore_errors=True)  # of an attempt that was cut short
-    setup = set_up_run(load_config("cpu", [*settings, *lengths]), folder)
+    setup = set_up_run(load_config("cpu", [*settings, f"train.max_steps={steps}"]), folder)
     keep_freed_memory()
     state = loop.starting_state(setup, DistContext(set_device(setup.config.train)))
     trainer = loop.Loop(setup, state)
     batches = load_batches(trainer.dataset, trainer.sampler, state.progress, state.dist.device)
     started = time.process_time()
     for batch, indices in itertools.islice(batches, steps):
-        train_step(state, batch)
-        state.progress = indices.after
+        trainer.step(batch, indices)
     minutes = (time.process_time() - started) / 60
     trainer.save()
     trainer.saver.close()

@@ -1,7 +1,8 @@
-"""Trace the compiled step on fake CUDA tensors, which needs no GPU.
+"""Start training on fake CUDA tensors, which needs no GPU: `python benchmarks/fake_cuda.py`.
 
-It finds graph breaks, wrong devices and values that are read from the device, and counts the
-operators that run outside compiled graphs. It runs no kernel, so it measures no speed.
+It finds wrong devices, values that are read from the device, and copies from the host that a CUDA
+graph cannot hold. It counts the operators that run outside graphs. With `train.compile=true`, it
+also traces the compiled functions. It runs no kernel, so its seconds are only those of the host.
 """
 
 import argparse
@@ -10,18 +11,21 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import torch
-from speed import FRAMES, SYMBOLS, made_up_batch
+from speed import SYMBOLS, made_up_batch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.utils._pytree import tree_leaves
 
 from sifivits.batch import map_tensors
 from sifivits.config.loading import load_config
@@ -42,12 +46,27 @@ class CountingMode(FakeTensorMode):
     def __init__(self) -> None:
         super().__init__(allow_non_fake_inputs=True)
         self.calls, self.depth = Counter[str](), 0
+        self.captured: Counter[str] | None = None  # the operators of the graph being captured
+        self.graph_sizes: list[int] = []
 
-    def __torch_dispatch__(self, operator: Any, *arguments: Any, **options: Any) -> Any:
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if not self.depth and self.captured is not None:
+            tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+            if any(x.fake_device != DEVICE if isinstance(x, FakeTensor) else True for x in tensors):
+                raise RuntimeError(f"{operator} has a tensor on the host inside a CUDA graph.")
         if not (self.depth or operator.is_view or str(operator).startswith(WITHOUT_KERNEL)):
-            self.calls[str(operator)] += 1
+            (self.calls if self.captured is None else self.captured)[str(operator)] += 1
         with self.uncounted():
-            return super().__torch_dispatch__(operator, *arguments, **options)
+            return super().__torch_dispatch__(operator, types, args, kwargs)
+
+    @contextmanager
+    def capturing(self, _graph: object, **_options: object) -> Iterator[None]:
+        self.captured = Counter()
+        yield
+        self.graph_sizes.append(self.captured.total())
+        self.captured = None
 
     @contextmanager
     def uncounted(self) -> Iterator[None]:
@@ -83,12 +102,14 @@ def rerun_with_stub_backend() -> int:
 
 @contextmanager
 def pretending_to_have_a_gpu(mode: CountingMode) -> Iterator[None]:
-    compile_function = torch.compile
     backend = aot_autograd(fw_compiler=mode.compile_graph, keep_inference_input_mutations=True)
     replacements = {
-        "torch.compile": lambda function, options, **rest: compile_function(
-            function, backend=backend, **rest
-        ),
+        "torch.compile": partial(torch.compile, backend=backend),
+        "torch.cuda.graph": mode.capturing,
+        "torch.cuda.CUDAGraph": lambda: Mock(replay=partial(mode.calls.update, ["replay"])),
+        "torch.cuda.stream": nullcontext,
+        **{f"torch.cuda.{name}": Mock() for name in ("Stream", "synchronize", "graph_pool_handle")},
+        "torch._subclasses.FakeTensor.data_ptr": lambda tensor: tensor.untyped_storage()._cdata,
         "torch.nn.Module.to": move_buffers,
         "torch.utils._foreach_utils._foreach_supported_types": [FakeTensor],  # as real tensors are
         "torch.cuda.is_bf16_supported": lambda including_emulation=True: True,
@@ -102,24 +123,27 @@ def pretending_to_have_a_gpu(mode: CountingMode) -> Iterator[None]:
 
 
 def trace(config: Config) -> dict[str, Any]:
-    batches = [made_up_batch(config, frames) for frames in (FRAMES, FRAMES)]
-    mode, counters = CountingMode(), torch._dynamo.utils.counters
+    """Take two steps of one shape. The first captures the graphs, and the second replays them."""
+    batch, mode, counters = made_up_batch(config), CountingMode(), torch._dynamo.utils.counters
     with pretending_to_have_a_gpu(mode), mode:
         with DEVICE:
             state = State(config, DistContext(DEVICE), symbols=SYMBOLS, speakers=1)
-        graphs = []
-        for batch in batches:
-            on_gpu = map_tensors(
-                batch, lambda x: torch.empty(x.shape, dtype=x.dtype, device=DEVICE)
-            )
-            mode.calls.clear()
-            state.progress = TrainProgress(len(graphs))  # the rates and the MAS noise change
-            train_step(state, on_gpu)
-            graphs.append(counters["stats"]["unique_graphs"])
+        on_gpu = map_tensors(batch, lambda x: torch.empty(x.shape, dtype=x.dtype, device=DEVICE))
+        started = time.process_time()
+        train_step(state, on_gpu)
+        seconds, traced = time.process_time() - started, counters["stats"]["unique_graphs"]
+        graphs = len(mode.graph_sizes)
+        mode.calls.clear()
+        state.progress = TrainProgress(1)  # the rates and the MAS noise change
+        train_step(state, on_gpu)
     return {
-        "graphs": graphs[0],
-        "recompilations": graphs[-1] - graphs[0],
+        "first_step_seconds": round(seconds, 1),
+        "cuda_graphs": graphs,
+        "recaptures": len(mode.graph_sizes) - graphs,
+        "compiled_graphs": traced,
+        "recompilations": counters["stats"]["unique_graphs"] - traced,
         "graph_breaks": counters["graph_break"].total(),
+        "calls_in_graphs": sum(mode.graph_sizes),
         "calls_outside_graphs": mode.calls.total(),
         "most_frequent": dict(mode.calls.most_common(6)),
     }
@@ -135,7 +159,7 @@ def main() -> None:
     if "fake_cuda" not in os.environ.get("LD_PRELOAD", ""):
         raise SystemExit(rerun_with_stub_backend())
     starts = [f"schedule.{kind}_adversarial_start=0" for kind in ("waveform", "duration")]
-    config = load_config(arguments.config, ["train.compile=true", *starts, *arguments.overrides])
+    config = load_config(arguments.config, [*starts, *arguments.overrides])
     print(json.dumps(trace(config)))
 
 

@@ -29,7 +29,16 @@ from sifivits.utils.files import atomic_write, write_json
 
 ROOT = Path(__file__).parents[1]
 TINY = ROOT / "tests" / "tiny.yaml"
-SHOWN_LINES = 25
+SHOWN_LINES, BUDGET_MINUTES = 25, 3
+FALLBACK = "Training uses"  # the warning of a fast path that has failed its trial
+REPORTED_LINES = (
+    "Device:",
+    "Batches have",
+    "The trials",
+    "Resuming",
+    "At ",
+    "warning:",
+)
 
 
 class CheckError(Exception):
@@ -39,7 +48,7 @@ class CheckError(Exception):
 class Checks:
     def __init__(self, scratch: Path, gpus: int, deadline: float) -> None:
         self.scratch, self.gpus, self.deadline = scratch, gpus, deadline
-        self.filelist = synthetic.write_corpus(scratch / "corpus", clips=40)
+        self.filelist = synthetic.write_corpus(scratch / "corpus", clips=100)
         self._processes: list[subprocess.Popen[str]] = []
 
     def cuda_tests(self) -> str:
@@ -49,7 +58,9 @@ class Checks:
 
     def precision(self, name: str) -> str:
         steps = 60 if self.gpus else 30
-        self._run(self._training(name, f"train.precision={name}", f"train.max_steps={steps}"))
+        settings = [f"train.precision={name}", f"train.max_steps={steps}", "train.compile=null"]
+        if FALLBACK in (output := self._run(self._training(name, *settings))):
+            raise CheckError(output)
         rows = self._metrics(name)
         first, last = (
             sum(row["loss/mel"] or math.inf for row in part) / 5 for part in (rows[:5], rows[-5:])
@@ -59,35 +70,42 @@ class Checks:
             raise CheckError(summary)
         return f"{summary} Skipped steps: {rows[-1]['skipped_steps']}."
 
-    def ranks(self) -> str:
-        """The CUDA tests also start NCCL, so that a machine with one GPU runs it too."""
-        processes = "auto" if self.gpus else 2
-        settings = [f"train.processes={processes}", "train.num_workers=1", "train.max_steps=6"]
-        output = self._run(self._training("ranks", *settings))
-        return next(line for line in output.splitlines() if line.startswith("Device:"))
-
-    def kill_and_resume(self) -> str:
-        settings = self._training("killed", "train.save_interval=2", "train.max_steps=100000")
-        process = self._start(settings)
-        while not (self.scratch / "killed/G_4.pth").exists():
+    def default_path(self) -> str:
+        """What users run: every GPU, graphs of several shapes, a budget, validation and a kill."""
+        name, seconds = "default", 60 * BUDGET_MINUTES
+        settings = [f"train.budget_minutes={BUDGET_MINUTES}", "train.scoring_share=0"]
+        settings += ["train.log_interval=1", "train.eval_interval=10", "train.save_interval=5"]
+        if self.gpus:
+            settings += ["data.frontend=chars", "data.val_clips=2", "train.batch_size=4"]
+        else:
+            settings += ["train.max_steps=100000", "train.processes=2", "train.num_workers=1"]
+        command = self._training(name, *settings, config="22khz" if self.gpus else TINY)
+        started, process = time.monotonic(), self._start(command)
+        while not (self.scratch / name / "G_15.pth").exists():
             if process.poll() is not None or time.monotonic() > self.deadline:
-                self._finish(process)
-                raise CheckError("The run ended before it could be killed.")
+                raise CheckError(f"{self._finish(process)}\nThe run ended before its kill.")
             time.sleep(0.01)
         os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
-        last = self._metrics("killed")[-1]["step"] + 4
-        output = self._run([*settings, f"train.max_steps={last}"])
-        if [row["step"] for row in self._metrics("killed")] != list(range(1, last + 1)):
+        before_kill = time.monotonic() - started
+        output = self._public(process.communicate()[0]) + self._run(command)
+        rows = [row for row in self._metrics(name) if "loss/mel" in row]
+        if [row["step"] for row in rows] != list(range(1, len(rows) + 1)):
             raise CheckError("The resumed run did not log each step once.")
-        return next(line for line in output.splitlines() if line.startswith("Resuming"))
+        lines = [line for line in output.splitlines() if line.startswith(REPORTED_LINES)]
+        lines.append(
+            f"It was killed after {before_kill:.0f} s, at step 15. With a budget of "
+            f"{seconds:.0f} s, it made {len(rows)} steps in {time.monotonic() - started:.0f} s."
+        )
+        if FALLBACK in output:
+            raise CheckError("\n".join(lines))
+        return "\n".join(lines)
 
     def speed(self) -> str:
         memory = torch.cuda.get_device_properties(0).total_memory if self.gpus else 0
         batch_size = 32 if memory > 30e9 else 8 if memory > 10e9 else 2
         options = ["-c", "22khz" if self.gpus else TINY, f"--batch-size={batch_size}"]
         output = self._run([ROOT / "benchmarks/speed.py", *options, "--no-loader"])
-        if "slower plain step" in output:  # the fast path failed, so both sides were plain
+        if FALLBACK in output:  # the fast path failed, so both sides were plain
             raise CheckError(output)
         return output
 
@@ -96,10 +114,10 @@ class Checks:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
 
-    def _training(self, name: str, *settings: str) -> list[object]:
+    def _training(self, name: str, *settings: str, config: object = TINY) -> list[object]:
         places = [f"data.train={self.filelist}", f"run.root={self.scratch}"]
-        places += [f"data.cache_dir={self.scratch}", "train.keep_checkpoints=0"]
-        return ["-m", "sifivits", "train", "-c", TINY, "-m", name, *places, *settings]
+        places += [f"data.cache_dir={self.scratch}", "train.keep_checkpoints=5"]
+        return ["-m", "sifivits", "train", "-c", config, "-m", name, *places, *settings]
 
     def _metrics(self, name: str) -> list[dict[str, float]]:
         content = (self.scratch / name / "metrics.jsonl").read_bytes()
@@ -128,11 +146,15 @@ class Checks:
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             output = process.communicate()[0] + "\nThe time ran out. Raise MINUTES, and run again."
-        for place, label in {self.scratch: "<tmp>", ROOT: "<repository>", Path.home(): "~"}.items():
-            output = output.replace(str(place), label)  # the report will be public
+        output = self._public(output)
         if process.returncode:
             raise CheckError("\n".join(output.splitlines()[-SHOWN_LINES:]))
         return output.rstrip()
+
+    def _public(self, output: str) -> str:
+        for place, label in {self.scratch: "<tmp>", ROOT: "<repository>", Path.home(): "~"}.items():
+            output = output.replace(str(place), label)
+        return output
 
 
 class Report:
@@ -206,12 +228,11 @@ def main() -> None:
         quick = {
             **({} if problem else {"CUDA tests": checks.cuda_tests}),  # they would all skip
             **{f"Training in {name}": partial(checks.precision, name) for name in precisions},
-            "Training on every device": checks.ranks,
-            "Kill and resume": checks.kill_and_resume,
         }
         pool = ThreadPoolExecutor(min(len(quick), 1 + len(os.sched_getaffinity(0)) // 3))
         try:
-            passed = list(pool.map(report.add, quick, quick.values()))
+            passed = [report.add("The default path, with a kill", checks.default_path)]
+            passed += pool.map(report.add, quick, quick.values())
             passed.append(report.add("The fast step against the plain step", checks.speed))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

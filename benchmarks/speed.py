@@ -37,7 +37,6 @@ from sifivits.data_utils.dataset import ClipDataset, Example
 from sifivits.data_utils.loader import BatchDataset
 from sifivits.data_utils.preprocess.prepare import prepare
 from sifivits.data_utils.sampler import BatchIndices, BucketSampler, TrainProgress
-from sifivits.data_utils.shapes import choose_shapes, padding_share
 from sifivits.modules import monotonic_alignment
 from sifivits.text.symbols import TokenSequence
 from sifivits.training.device import describe, set_device
@@ -115,7 +114,7 @@ def timing_phases(state: State, phases: dict[str, list[float]]) -> Iterator[None
 
 
 def count_calls(step: Step) -> Counter[str]:
-    """Eagerly, as a compiled graph hides its operators. The CPU's own search is no device read."""
+    """Operators in CUDA graphs are not counted. The CPU's own search is no device read."""
     counts, search = Counter[str](), monotonic_alignment.search
 
     class Operators(TorchDispatchMode):
@@ -193,7 +192,7 @@ def measure_step(config: Config, steps: int, *, plain: bool) -> dict[str, str]:
     }
     if on_gpu:
         figures["GPU's busy share"] = f"{busy_share(step, median(seconds)):.0%}"
-    if state.fast.enabled:
+    if state.fast.compiles:
         state.progress = TrainProgress(step=1)
         train_step(state, batch)  # with other rates and another MAS noise
         figures["Compiled graphs"] = str(graphs)
@@ -207,11 +206,10 @@ def describe_padding(config: Config) -> str:
         frames = np.array([clip.frames for clip in prepare(config).train])
     else:
         frames = np.random.default_rng(0).integers(FRAMES // 4, 2 * FRAMES, 10_000)
-    batches = [frames[batch] for batch in BucketSampler(frames, config.train).epoch(1)]
-    shapes = choose_shapes(frames, frames)
+    cpu, gpu = (BucketSampler(frames, config.train, symbols=x) for x in (None, frames))
     return (
-        f"Padding in batches of {config.train.batch_size}: {padding_share(batches):.1%} of frames "
-        f"on a CPU, and {padding_share(batches, shapes):.1%} with a GPU's {len(shapes)} shapes."
+        f"Padding in batches of {config.train.batch_size}: {cpu.padding_share():.1%} of frames "
+        f"on a CPU, and {gpu.padding_share():.1%} with a GPU's {len(gpu.shapes)} shapes."
     )
 
 

@@ -1,4 +1,4 @@
-# A 22.05 kHz voice from scratch within an hour on a CPU. docs/measurements.md has the evidence.
+# A 22.05 kHz voice from scratch in about an hour on a CPU. docs/measurements.md has the evidence.
 model:
   latent_channels: 32
   speaker_channels: 16
@@ -34,16 +34,13 @@ optimizer:
   D: {learning_rate: 2e-3, muon_learning_rate: 2e-3}
 schedule:
   name: cosine
-  warmup_steps: 30
-  steps: 3600
-  waveform_adversarial_start: 300
-  duration_adversarial_start: 800
+  fitted: [  # these follow the length of the run
+    schedule.steps, schedule.warmup_steps,
+    schedule.waveform_adversarial_start, schedule.duration_adversarial_start,
+    train.average_decay, train.log_interval, train.save_interval, train.eval_interval,
+  ]
 train:
   batch_size: 8
   device: any
-  compile: false  # on a GPU it would take longer than the run
-  average_decay: 0.99
+  default_epochs: 40
   max_steps: 3600
-  log_interval: 50
-  eval_interval: 1200
-  save_interval: 600

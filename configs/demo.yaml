@@ -14,8 +14,6 @@ model:
   duration_predictor: {dropout: 0}
   pitch_predictor: {layers: 2}
   intonation: regressed
-alignment:
-  guide_steps: 150
 vocoder:
   envelope: {knots: 32, channels: 48, layers: 2}
 discriminator:
@@ -28,14 +26,16 @@ optimizer:
   learning_rate: 3e-3
   muon_learning_rate: 7e-3
 schedule:
-  steps: 600
   floor: 0.01
   waveform_adversarial_start: 0
   duration_adversarial_start: 0
+  fitted: [  # these follow the length of the run
+    schedule.steps, schedule.warmup_steps, alignment.guide_steps,
+    train.average_decay, train.log_interval, train.save_interval, train.eval_interval,
+  ]
 train:
   batch_size: 4
   segment_frames: 12
+  default_epochs: null
   max_steps: 600
-  eval_interval: 300
   eval_samples: 1
-  save_interval: 300

@@ -16,17 +16,13 @@ optimizer:
   D: {muon_learning_rate: 2e-3}
 schedule:
   name: cosine
-  warmup_steps: 30
-  steps: 900
-  waveform_adversarial_start: 100
-  duration_adversarial_start: 200
+  fitted: [  # these follow the length of the run
+    schedule.steps, schedule.warmup_steps,
+    schedule.waveform_adversarial_start, schedule.duration_adversarial_start,
+    train.average_decay, train.log_interval, train.save_interval, train.eval_interval,
+  ]
 train:
   batch_size: 4
   segment_frames: 64
   device: any
-  compile: false  # on a GPU it would take longer than the run
-  average_decay: 0.99
   max_steps: 900
-  log_interval: 25
-  eval_interval: 450
-  save_interval: 150

@@ -2,8 +2,6 @@
 base: finetune
 data:
   train: ../logs/demo_corpus
-schedule:
-  steps: 250    # fewer than usual, so that you wait only a few minutes
 train:
-  max_steps: 250
+  max_steps: 250    # fewer than usual, so that you wait only a few minutes
   scoring_share: 0    # CER and predicted MOS would need downloads

@@ -5,10 +5,12 @@ optimizer:
   D: {learning_rate: 2e-4}
 schedule:
   name: cosine
-  warmup_steps: 200
-  steps: 100000
-  waveform_adversarial_start: 2000
-  duration_adversarial_start: 4000
+  fitted: [  # these follow the length of the run
+    schedule.steps, schedule.warmup_steps,
+    schedule.waveform_adversarial_start, schedule.duration_adversarial_start,
+    train.average_decay, train.log_interval, train.save_interval, train.eval_interval,
+  ]
 train:
   batch_size: 32
+  default_epochs: 250
   max_steps: 100000

@@ -107,7 +107,7 @@ def init(arguments: Namespace) -> None:
 
     # A relative path in a config starts from the config's folder.
     place = corpus if output.parent == Path() else corpus.absolute()
-    advice = advise(place, found, budget, has_gpu=torch.cuda.is_available())
+    advice = advise(place, found, budget, gpus=torch.cuda.device_count())
     write_text(output, advice.config)
     print(printable(f"Wrote {output}. {advice.time}"))
     print(printable(f"Next: {shlex.join(['sifivits', 'train', '-c', str(output)])}"))

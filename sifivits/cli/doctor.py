@@ -48,8 +48,6 @@ def examine() -> Iterator[str]:
         existing = next(folder for folder in (path, *path.parents) if folder.exists())
         yield f"Free space {name}: {shutil.disk_usage(existing).free / 1e9:,.1f} GB ({path})"
     yield _build_tools()
-    if torch.cuda.is_available():
-        yield "Now training for two steps. Compiling them takes a few minutes."
     yield _train()
 
 
@@ -64,7 +62,7 @@ def _devices() -> Iterator[str]:
 
 
 def _train() -> str:
-    """Train as a real run does: on every GPU, compiled there, and with a loader worker."""
+    """Train as a real run does: on every GPU, in CUDA graphs there, and with a loader worker."""
     started = time.monotonic()
     with tempfile.TemporaryDirectory(prefix="sifivits-") as scratch:
         filelist = synthetic.write_corpus(Path(scratch, "corpus"), clips=12)

@@ -68,6 +68,7 @@ def ineffective_settings(config: Config) -> dict[str, str]:
         ("data", ("phoneme_style",), data.frontend == "phonemes", "data.frontend is phonemes"),
         ("data", context_keys, data.context_model, "data.context_model is set"),
         ("data", ("val_clips",), not data.val, "data.val is unset"),
+        ("train", ("default_epochs",), config.train.max_steps, "train.max_steps is set"),
         ("alignment", ("noise_decay",), config.alignment.noise, "alignment.noise is above 0"),
         ("excitation", sine_keys, sines, "a sine is among the signal types"),
         (

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
@@ -16,12 +16,14 @@ from sifivits.config.layers import (
     known_settings,
     read_layers,
 )
-from sifivits.config.schema import BUILT_IN_CORPUS, Config, Role
+from sifivits.config.length import REFERENCE_STEPS, fitted_values
+from sifivits.config.schema import BUILT_IN_CORPUS, Config, FittedKey, Role
 from sifivits.config.sifi_vits2 import PUBLISHED_ARCHITECTURE
 from sifivits.utils.errors import UserError
 
 MAIN_RATE = "optimizer.learning_rate"
 OTHER_RATES = [key for key in DEFAULTS if key.endswith("learning_rate") and key != MAIN_RATE]
+LENGTH_KEYS = {"train.max_steps", "train.max_epochs", "train.budget_minutes", "schedule.steps"}
 GAUSSIAN_KL = 0.5  # a Gaussian prior cannot draw as detailed a latent as flow matching can
 CORPUS_FORMS = (
     "should be a path, or several in [ ], each of which may be "
@@ -62,9 +64,7 @@ def resolve(
             | settings
             | {k: inherited[k] for k in inherited if k in fixed and k not in user_keys}
         )
-    implied = _implied(validate(settings), validate(start), user_keys, resuming=pinned is not None)
-    for key in implied.keys() - user_keys - (pinned or set()):
-        settings[key] = Setting(implied[key], source, from_user=False)
+    settings = _with_implied(settings, validate(start), source, pinned)
     for key in ineffective_settings(validate(settings)).keys() - user_keys:
         del settings[key]  # a recipe's leftover value is not the user's mistake
     config = validate(settings)
@@ -80,9 +80,8 @@ def is_unset(key: str, setting: Setting) -> bool:
 
 def value_if_unset(key: str, layers: ConfigLayers) -> Any:
     """The value that a new run of these layers would have for a key that they leave out."""
-    start, config = validate(layers.recipe), validate(layers.recipe | layers.user)
-    implied = _implied(config, start, set(layers.user), resuming=False)
-    return (settings_of(config) | implied).get(key)
+    settings = _with_implied(layers.recipe | layers.user, validate(layers.recipe), "", None)
+    return settings_of(validate(settings)).get(key)
 
 
 def validate(settings: Settings) -> Config:
@@ -91,6 +90,27 @@ def validate(settings: Settings) -> Config:
         return Config.model_validate(unflatten(values))
     except ValidationError as error:
         raise UserError(_explain(error, settings)) from error
+
+
+def _with_implied(
+    settings: Settings, start: Config, source: str, pinned: set[str] | None
+) -> Settings:
+    def as_settings(values: dict[str, Any]) -> Settings:
+        return {key: Setting(value, source, from_user=False) for key, value in values.items()}
+
+    user_keys = {key for key, setting in settings.items() if setting.from_user}
+    own, resuming = user_keys | (pinned or set()), pinned is not None
+    implied = _implied(validate(settings), start, user_keys, resuming=resuming)
+    settings = settings | as_settings({key: implied[key] for key in implied.keys() - own})
+    following = [key for key in validate(settings).schedule.fitted if key not in own]
+    config = validate(settings := settings | as_settings({"schedule.fitted": following}))
+    if not resuming:  # the corpus or a budget may change this length later
+        steps = config.train.max_steps or start.train.max_steps or REFERENCE_STEPS
+        return settings | as_settings(fitted_values(config, steps))
+    end, old_end = config.schedule.steps, start.schedule.steps
+    if end and old_end and end != old_end:
+        return settings | as_settings(fitted_values(config, end, done=old_end))
+    return settings
 
 
 def _implied(
@@ -115,19 +135,24 @@ def _implied(
             implied["data.frontend"] = "chars"
         if user_keys & {"audio.f0_min", "audio.f0_max"}:
             implied["data.f0_limits"] = "fixed"
-        if user_keys & {"train.max_steps", "train.max_epochs", "schedule.steps"}:
-            implied["finetune.scale_steps"] = False
+        if user_keys & LENGTH_KEYS:
+            implied |= {"finetune.scale_steps": False, "train.default_epochs": None}
+    if config.train.budget_minutes and not start.train.budget_minutes:
+        implied |= {"train.max_steps": None, "train.default_epochs": None}
+        if not config.schedule.fitted:  # no recipe, or a run whose schedule was fixed
+            implied["schedule.fitted"] = [x for x in get_args(FittedKey) if "guide" not in x]
+        if not resuming:
+            implied["schedule.name"] = "cosine"
     no_muon = not (resuming or config.optimizer.muon_learning_rate)  # then no network uses Muon
     for network, section in OPTIMIZERS.items():
         if config.optimizer.of(network).name != "adamw" or no_muon:
             implied[f"{section}.muon_learning_rate"] = None
     # A cosine that ended with the run is stretched. Otherwise the added steps would learn nothing.
-    # In a new run it is also shortened. Otherwise the run would end at a high learning rate.
-    last, old_last = config.train.max_steps, start.train.max_steps if resuming else 0
-    if "train.max_steps" in user_keys and last is not None and old_last is not None:
+    last, old_last = config.train.max_steps, start.train.max_steps
+    if resuming and "train.max_steps" in user_keys and last is not None and old_last is not None:
         for network, section in SCHEDULES.items():
             schedule = config.schedule if network == "G" else getattr(config.schedule, network)
-            if schedule.steps is not None and (not resuming or old_last <= schedule.steps < last):
+            if schedule.steps is not None and old_last <= schedule.steps < last:
                 implied[f"{section}.steps"] = last
     return implied
 

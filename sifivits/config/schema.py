@@ -84,6 +84,17 @@ F0Tracker = Literal["dio", "dio_full", "harvest", "swiftf0"]
 FrontendName = Literal["chars", "phonemes", "espeak", "japanese", "mandarin", "auto"]
 PhonemeStyle = Literal["auto", "spaced", "slashed", "ipa", "toned"]
 OptimizerName = Literal["adamw", "adam", "radam"]
+FittedKey = Literal[
+    "schedule.steps",
+    "schedule.warmup_steps",
+    "schedule.waveform_adversarial_start",
+    "schedule.duration_adversarial_start",
+    "alignment.guide_steps",
+    "train.average_decay",
+    "train.log_interval",
+    "train.save_interval",
+    "train.eval_interval",
+]
 ScheduleName = Literal["exponential", "multistep", "cosine"]
 BestMetric = Literal["text_mcd", "mel", "mcd", "kl", "duration", "pitch"]
 Loudness = Annotated[float, Field(ge=-50, le=-10)]
@@ -647,6 +658,9 @@ class ScheduleConfig(Section):
     duration_adversarial_start: NonNegativeInt = 0
     """The step at which the duration discriminator starts. Before it, the duration predictor has
     only its regression loss."""
+    fitted: tuple[FittedKey, ...] = ()
+    """The keys that [follow the length of the run](budget.md#what-follows-the-length). A key that
+    you set leaves this list."""
     D: ScheduleOverride = ScheduleOverride()
     DUR: ScheduleOverride = ScheduleOverride()
 
@@ -661,7 +675,13 @@ class TrainConfig(Section):
     max_epochs: PositiveInt | None = None
     """Stop when the run has finished this many epochs."""
     max_minutes: PositiveFloat | None = None
-    """Stop when this launch has trained for this long."""
+    """Pause when this launch has trained for this long. It does not change the schedule."""
+    budget_minutes: Annotated[float, Field(gt=0, le=10**6)] | None = None
+    """[Plan the run](budget.md) so that it is complete after about this time, over all its
+    launches. It replaces the recipe's length."""
+    default_epochs: PositiveInt | None = None
+    """The number of epochs that sets the [default length](budget.md#the-default-length) of a new
+    run. Setting the steps, the epochs or a budget yourself turns this off."""
     batch_size: Size = 32
     """The number of clips in a batch, for each process."""
     accumulation: Size = 1
@@ -685,7 +705,8 @@ class TrainConfig(Section):
     tf32: bool = True
     """Whether a GPU may use TF32 for the networks' float32 products and convolutions."""
     compile: bool | None = None
-    """Whether `torch.compile` compiles the step. By default, it does so on a GPU."""
+    """By default, a GPU runs the step in [CUDA graphs](speed.md#cuda-graphs), without compiling.
+    `true` adds `torch.compile`, which takes minutes. `false` runs the plain step."""
     deterministic: bool = False
     """Whether to use only deterministic kernels. On a GPU, they are slower."""
     average_decay: Annotated[float, Field(gt=0, lt=1)] | None = 0.999

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import os
 import statistics
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from typing import NamedTuple
 
 from sifivits.audio.decoding import UnusableAudioError, decode_mono
 from sifivits.audio.levels import bandwidth
-from sifivits.config.layers import read_layers
+from sifivits.config.length import default_steps
 from sifivits.config.loading import load_config
 from sifivits.data_utils.filelists.audio_paths import NOT_FOUND, find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
@@ -26,11 +27,12 @@ READING_KEYS = ("data.format", "data.encoding", "data.audio_dir", "data.frontend
 FROM_SCRATCH_MINUTES, LARGE_MODEL_MINUTES = 30, 120  # the speech that each needs
 NARROW_HZ, WIDE_HZ = 8500, 14000
 # On one CPU core, from docs/measurements.md: the seconds before the first step, and of a step.
-CPU_SECONDS = {"cpu": (60, 1.0), "finetune": (30, 0.9)}
-MIN_STEPS = 300
+CPU_SECONDS = {"cpu": (60, 1.1), "finetune": (30, 0.9)}
+GPU_STEPS_PER_SECOND = 5  # a cautious guess
 
 
 class CorpusStats(NamedTuple):
+    clips: int
     minutes: float
     bandwidth: float  # in Hz, of the median clip
     frontend: str
@@ -65,12 +67,12 @@ def measure_corpus(corpus: Path, overrides: Sequence[str]) -> CorpusStats:
     seconds, bandwidths = zip(*measured, strict=True)
     minutes = statistics.fmean(seconds) * len(rows) / 60
     reading = data.frontend, data.language, data.format, data.encoding, data.audio_dir
-    return CorpusStats(minutes, statistics.median(bandwidths), *reading)
+    return CorpusStats(len(rows), minutes, statistics.median(bandwidths), *reading)
 
 
-def advise(corpus: Path, found: CorpusStats, budget: float | None, *, has_gpu: bool) -> Advice:
+def advise(corpus: Path, found: CorpusStats, budget: float | None, *, gpus: int) -> Advice:
     """`budget` is the time that training may take, in minutes."""
-    recipe, why = _recipe(found, budget, has_gpu=has_gpu)
+    recipe, why = _recipe(found, has_gpu=gpus > 0)
     lines = [f"# About {found.minutes:.0f} minutes of speech. {why}", f"base: {recipe}", "data:"]
     lines += [f"  train: {_quoted(os.fspath(corpus))}", f"  frontend: {found.frontend}"]
     lines.append(f"  language: {_quoted(found.language)}")
@@ -81,26 +83,31 @@ def advise(corpus: Path, found: CorpusStats, budget: float | None, *, has_gpu: b
     if recipe != "finetune" and found.bandwidth <= NARROW_HZ:
         note = f"the recordings reach only {found.bandwidth / 1000:.1f} kHz"
         lines += ["audio:", f"  sample_rate: 16000    # {note}"]
-    steps = read_layers(recipe, []).recipe["train.max_steps"].value
-    if recipe not in CPU_SECONDS:
-        time = (
-            f"Training takes {steps:,} steps, which is {steps / 3 / 3600:.0f} hours if your GPU "
-            "makes 3 steps a second. That speed has not been measured."
-        )
-        return Advice("\n".join(lines) + "\n", time)
-    setup, per_step = CPU_SECONDS[recipe]
-    if recipe == "finetune":
-        steps *= finetune_step_factor(found.minutes, found.language, base="en")
     if budget is not None:
-        steps = max(MIN_STEPS, round((60 * budget - setup) / per_step))
-        lines += ["schedule:", f"  steps: {steps}    # for about {budget:g} minutes on a CPU"]
-        lines += ["train:", f"  max_steps: {steps}"]
-    minutes = (setup + per_step * steps) / 60
-    time = f"Training takes about {minutes:.0f} minutes on one CPU core"
-    return Advice("\n".join(lines) + "\n", time + (", and less on a GPU." if has_gpu else "."))
+        lines += ["train:", f"  budget_minutes: {budget:g}"]
+        time = f"Training takes about {budget:g} minutes, and says how many epochs fit in them."
+    else:
+        time = _default_time(recipe, found, gpus)
+    return Advice("\n".join(lines) + "\n", time)
 
 
-def _recipe(found: CorpusStats, budget: float | None, *, has_gpu: bool) -> tuple[str, str]:
+def _default_time(recipe: str, found: CorpusStats, gpus: int) -> str:
+    train, ranks = load_config(recipe).train, max(1, gpus)
+    epoch_steps = math.ceil(found.clips / (train.batch_size * ranks))
+    steps = default_steps(train, epoch_steps=epoch_steps, ranks=ranks) or 0
+    if recipe == "finetune":
+        steps = math.ceil(steps * finetune_step_factor(found.minutes, found.language, base="en"))
+    length = f"Training makes about {steps:,} steps ({steps / epoch_steps:,.0f} epochs)"
+    if gpus:
+        return (
+            f"{length}. That takes {steps / GPU_STEPS_PER_SECOND / 60:,.0f} minutes at "
+            f"{GPU_STEPS_PER_SECOND} steps a second, but no GPU's speed has been measured."
+        )
+    setup, per_step = CPU_SECONDS[recipe]
+    return f"{length}, in about {(setup + per_step * steps) / 60:.0f} minutes on one CPU core."
+
+
+def _recipe(found: CorpusStats, *, has_gpu: bool) -> tuple[str, str]:
     if found.minutes < FROM_SCRATCH_MINUTES:
         if found.frontend == "espeak":
             return "finetune", "That is too little to start from nothing, so a voice is fine-tuned."
@@ -113,8 +120,6 @@ def _recipe(found: CorpusStats, budget: float | None, *, has_gpu: bool) -> tuple
         return "cpu", "This machine has no GPU, so the small model is used."
     if found.minutes < LARGE_MODEL_MINUTES:
         return "cpu", "The large model needs hours of speech, so the small one is used."
-    if budget is not None:
-        return "cpu", "Only the small model's training time is known, so that model is used."
     if found.bandwidth >= WIDE_HZ:
         return "44khz", "That is enough for the large model, and the recordings are full-band."
     return "22khz", "That is enough for the large model."

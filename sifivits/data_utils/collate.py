@@ -10,7 +10,7 @@ from sifivits.batch import Batch, Pitch, Segment, TextBatch, pad_and_stack
 from sifivits.commons import Noise, slice_segments
 from sifivits.config.schema import Config, ShiftedTargetsConfig
 from sifivits.data_utils.dataset import Example
-from sifivits.data_utils.shapes import Shape, padded_shape
+from sifivits.data_utils.shapes import Shape, padded_length
 from sifivits.sifigan.excitation import make_excitation
 
 
@@ -20,7 +20,7 @@ def collate(
     *,
     seed: int,
     whole: bool = False,
-    shapes: Sequence[Shape] = (),
+    shape: Shape | None = None,
 ) -> Batch:
     """Pad and stack. With `whole`, the segment is the entire clip, as validation needs."""
     generator = torch.Generator().manual_seed(seed)
@@ -28,8 +28,8 @@ def collate(
     lengths = torch.tensor([len(example.hz) for example in examples])
     sequences = [example.tokens for example in examples]
     symbol_lengths = [len(tokens.ids) for tokens in sequences]
-    shape = Shape(int(lengths.max()), max(symbol_lengths))
-    shape = shape if whole else padded_shape(shape, shapes)
+    needed = Shape(int(lengths.max()), max(symbol_lengths))
+    shape = needed if whole else shape or Shape(*map(padded_length, needed))
     frames = max(shape.frames, config.train.segment_frames)
     size = frames if whole else config.train.segment_frames
 

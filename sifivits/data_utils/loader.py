@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,6 @@ from sifivits.config.schema import Config
 from sifivits.data_utils.collate import collate
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.sampler import BatchIndices, BucketSampler, TrainProgress
-from sifivits.data_utils.shapes import Shape
 from sifivits.utils import shared_memory
 from sifivits.utils.concurrency import available_cores
 from sifivits.utils.errors import UserError
@@ -32,15 +31,14 @@ class BatchDataset(Dataset[Loaded]):
 
     clips: ClipDataset
     config: Config
-    shapes: tuple[Shape, ...] = ()  # if there are any, every batch is padded to one of them
 
-    def collate(self, clips: Sequence[int], seed: int) -> Batch:
-        examples = [self.clips[index] for index in clips]
-        return collate(examples, self.config, seed=seed, shapes=self.shapes)
+    def collate(self, indices: BatchIndices) -> Batch:
+        examples = [self.clips[index] for index in indices.clips]
+        return collate(examples, self.config, seed=indices.seed, shape=indices.shape)
 
     def __getitem__(self, indices: BatchIndices) -> Loaded:
         try:
-            batch = self.collate(indices.clips, indices.seed)
+            batch = self.collate(indices)
         except UserError as error:
             return error  # if a worker raised it, the message would be wrapped in a traceback
         return (map_tensors(batch, shared_memory.sendable) if get_worker_info() else batch), indices

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sifivits.config.schema import TrainConfig
+from sifivits.data_utils.shapes import Shape, choose_shapes, padded_length
 from sifivits.utils.seeds import derive_seed
 
 JITTER = 0.015  # the relative noise on lengths before sorting, so that batches vary by epoch
 # With fewer batches, sorting would group the same clips in every epoch despite the jitter.
-MIN_BATCHES_TO_SORT = 8
+MIN_BATCHES_TO_SORT, ALWAYS_SORTED_CLIPS = 8, 256
+SHAPING_EPOCHS = 4  # several, so that the shapes allow for the jitter
 REPEATED_JITTER_FACTOR, MAX_REPEATS = 6, 20
 
 
@@ -28,6 +30,7 @@ class BatchIndices(NamedTuple):
     clips: list[int]
     seed: int  # for the random segments and the excitation noise
     after: TrainProgress  # the progress after training on these clips
+    shape: Shape | None = None  # without one, the batch is padded only a little
 
 
 class BucketSampler:
@@ -39,15 +42,24 @@ class BucketSampler:
         config: TrainConfig,
         *,
         repeats: ArrayLike = 1,
+        symbols: NDArray[np.int64] | None = None,
         rank: int = 0,
         ranks: int = 1,
     ) -> None:
-        """`repeats` says how often each clip is in an epoch."""
+        """`repeats` says how often each clip is in an epoch.
+
+        With each clip's number of `symbols`, every batch has one of a few fixed shapes, and each
+        shape has one batch size.
+        """
         self.frames = np.asarray(frames)
         self.pool = np.arange(len(self.frames)).repeat(np.asarray(repeats))
-        self.config = config
+        self.config, self.shapes = config, tuple[Shape, ...]()
         self.rank, self.ranks = rank, ranks
         self.parts = ranks * config.accumulation  # micro-batches in one step, over all ranks
+        self.largest = min(config.batch_size, math.ceil(len(self.pool) / self.parts))
+        if symbols is not None:
+            batches = [batch for epoch in range(SHAPING_EPOCHS) for batch in self.epoch(epoch)]
+            self.shapes = choose_shapes(self.frames, symbols, batches)
 
     def draws(self, start: TrainProgress) -> Iterator[BatchIndices]:
         """Yield this rank's batches forever, beginning at `start`."""
@@ -63,7 +75,8 @@ class BucketSampler:
                     if last
                     else TrainProgress(step, epoch, index + 1)
                 )
-                yield BatchIndices(batches[index][self.rank :: self.ranks].tolist(), seed, after)
+                own = batches[index][self.rank :: self.ranks].tolist()
+                yield BatchIndices(own, seed, after, self.shape_of(batches[index]))
             epoch, done = epoch + 1, 0
 
     def epoch(self, epoch: int) -> list[NDArray[np.intp]]:
@@ -72,7 +85,8 @@ class BucketSampler:
         noise, lengths = random.uniform(-1, 1, len(self.pool)), self.frames[self.pool]
         # The copies of a clip get more jitter, so that they fall into different batches.
         noise *= np.where(np.bincount(self.pool)[self.pool] > 1, REPEATED_JITTER_FACTOR, 1)
-        few = len(self.pool) < MIN_BATCHES_TO_SORT * self.config.batch_size * self.parts
+        step_clips = self.config.batch_size * self.parts
+        few = len(self.pool) < min(MIN_BATCHES_TO_SORT * step_clips, ALWAYS_SORTED_CLIPS)
         batches = list(
             self._cut(self.pool[np.argsort(noise if few else lengths * (1 + JITTER * noise))])
         )
@@ -84,30 +98,53 @@ class BucketSampler:
             order = largest + [index for index in order if index not in largest]
         return [batches[index] for index in order]
 
-    def is_full(self, batch: NDArray[np.intp]) -> bool:
-        return len(batch) == self.config.batch_size * self.parts
+    def shape_of(self, batch: NDArray[np.intp]) -> Shape | None:
+        """The fixed shape that all ranks pad this batch to, if there are fixed shapes."""
+        longest, size = self.frames[batch].max(), len(batch) // self.parts
+        fitting = (x for x in self.shapes if x.frames >= longest and self.size_of(x) == size)
+        return next(fitting, None)
 
-    def largest_smaller_batch(self) -> list[int]:
-        """This rank's clips of the costliest batch that is not full, if there is one."""
-        smaller = [batch for batch in self.epoch(0) if not self.is_full(batch)]
-        return max(smaller, key=self._cost)[self.rank :: self.ranks].tolist() if smaller else []
+    def size_of(self, shape: Shape) -> int:
+        """The clips in every micro-batch of this shape."""
+        return max(1, min(self.largest, self.config.frame_budget // shape.frames))
+
+    def trial_draws(self) -> list[BatchIndices]:
+        """A batch of each fixed shape, with the longest clips that fit. The largest comes first."""
+        order, draws = np.argsort(-self.frames, kind="stable"), []
+        for shape in sorted(self.shapes, key=lambda x: (-x.frames * self.size_of(x), -x.frames)):
+            fitting = order[self.frames[order] <= shape.frames]
+            clips = np.resize(fitting, self.size_of(shape) * self.config.accumulation)
+            draws.append(BatchIndices(clips.tolist(), 0, TrainProgress(), shape))
+        return draws
+
+    def padding_share(self, epoch: int = 0) -> float:
+        batches = self.epoch(epoch)
+        padded = sum(len(batch) * self._padded_frames(batch) for batch in batches)
+        return 1 - sum(int(self.frames[batch].sum()) for batch in batches) / padded
 
     def _cut(self, clips: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-        largest = min(self.config.batch_size, math.ceil(len(clips) / self.parts))
+        # The sizes to try, in order, each with the most frames that its clips may have.
+        budget, sizes = self.config.frame_budget, range(self.largest, 0, -1)
+        options = [(self.size_of(shape), shape.frames) for shape in self.shapes]
         start = 0
         while start < len(clips):
-            for size in range(largest * self.parts, 0, -self.parts):
+            for size, limit in options or ((size, budget // size) for size in sizes):
                 # The last batch is filled with earlier clips, so a few clips appear twice.
-                first = max(0, min(start, len(clips) - size))
-                batch = np.resize(clips[first : first + size], size)
-                if self._cost(batch) <= self.config.frame_budget:
+                count = size * self.parts
+                first = max(0, min(start, len(clips) - count))
+                batch = np.resize(clips[first : first + count], count)
+                longest = int(self.frames[batch].max())
+                if (longest if options else padded_length(longest)) <= limit:
                     break
             yield batch
-            start += size
+            start += count
+
+    def _padded_frames(self, batch: NDArray[np.intp]) -> int:
+        shape = self.shape_of(batch)
+        return shape.frames if shape else padded_length(int(self.frames[batch].max()))
 
     def _cost(self, batch: NDArray[np.intp]) -> int:
-        """Return the number of padded frames in one micro-batch."""
-        return int(self.frames[batch].max()) * len(batch) // self.parts
+        return int(self.frames[batch].max()) * len(batch)
 
 
 def speaker_repeats(speakers: NDArray[np.int64], min_share: float) -> NDArray[np.int64]:

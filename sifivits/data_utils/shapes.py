@@ -7,22 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 MIN_PADDING_STEP, LENGTHS_PER_OCTAVE = 8, 32
-MAX_FIXED_SHAPES = 6  # each one adds minutes of compilation
+MAX_FIXED_SHAPES = 12  # each one adds seconds to the start, and its graphs keep some memory
 
 
 class Shape(NamedTuple):
     frames: int
     symbols: int
-
-
-def padded_shape(needed: Shape, fixed_shapes: Sequence[Shape] = ()) -> Shape:
-    """The first fixed shape that is large enough. Without one, round each length up a little."""
-    fitting = (
-        shape
-        for shape in fixed_shapes
-        if shape.frames >= needed.frames and shape.symbols >= needed.symbols
-    )
-    return next(fitting, Shape(*map(padded_length, needed)))
 
 
 def padded_length(length: int) -> int:
@@ -31,10 +21,14 @@ def padded_length(length: int) -> int:
 
 
 def choose_shapes(
-    frames: NDArray[np.int64], symbols: NDArray[np.int64], count: int = MAX_FIXED_SHAPES
+    frames: NDArray[np.int64],
+    symbols: NDArray[np.int64],
+    batches: Sequence[NDArray[np.intp]],
+    count: int = MAX_FIXED_SHAPES,
 ) -> tuple[Shape, ...]:
-    """Choose the `count` shapes that pad these clips least, by dynamic programming."""
-    lengths, clips = np.unique(frames + -frames % MIN_PADDING_STEP, return_counts=True)
+    """Choose the `count` shapes that pad these `batches` of clips least, by dynamic programming."""
+    needed = np.repeat([frames[batch].max() for batch in batches], list(map(len, batches)))
+    lengths, clips = np.unique(needed + -needed % MIN_PADDING_STEP, return_counts=True)
     before = np.append(0, clips.cumsum())
     # costs[i, j] is the total size of the clips of lengths[i : j + 1], when padded to lengths[j].
     costs = (before[1:] - before[:-1, None]) * lengths.astype(float)
@@ -50,9 +44,3 @@ def choose_shapes(
         shapes.insert(0, Shape(length, padded_length(int(symbols[frames <= length].max()))))
         end = start[end - 1]
     return tuple(shapes)
-
-
-def padding_share(batches: Sequence[NDArray[np.int64]], shapes: Sequence[Shape] = ()) -> float:
-    """The share of frames that are padding. Each batch is given as the lengths of its clips."""
-    padded = (len(one) * padded_shape(Shape(int(one.max()), 1), shapes).frames for one in batches)
-    return 1 - sum(int(batch.sum()) for batch in batches) / sum(padded)

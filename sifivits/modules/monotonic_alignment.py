@@ -20,7 +20,7 @@ class MASOptions(NamedTuple):
     guide: float | Tensor = 0.0
 
     def as_tensors(self, used: "MASOptions", device: torch.device) -> "MASOptions":
-        """A tensor can change without a new compilation. A weight that is never `used` stays 0."""
+        """A tensor can change without a new graph. A weight that is never `used` stays 0."""
         pairs = zip(self, used, strict=True)
         return MASOptions(
             *(torch.full((), float(x), device=device) if on else 0 for x, on in pairs)

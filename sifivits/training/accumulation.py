@@ -65,10 +65,9 @@ class ForwardPasses:
 
     def __init__(self, state: State, batch: Batch) -> None:
         self.state = state
-        clips, train = len(batch.audio), state.config.train
+        clips = len(batch.audio)
         self.micro_batches = split_batch(batch, min(state.micro_batches, clips), state.dist)
-        is_full = clips == train.batch_size * train.accumulation
-        state.fast.start_step(is_full=is_full, micro_batches=len(self.micro_batches))
+        state.fast.start_step(micro_batches=len(self.micro_batches))
         first, *others = self.micro_batches
         self._only_pass = None if others else (first, self._forward(first))
 
@@ -95,7 +94,7 @@ class ForwardPasses:
         index = state.dist.rank * state.micro_batches + micro_batch.index
         torch.manual_seed(derive_seed(train.seed, "step", step, index))
         mas = mas_options(state.config.alignment, step)
-        if state.fast.is_requested:  # also on the plain path, which must draw the same noise
+        if state.has_fast_path:  # also after a fallback, which must draw the same noise
             mas = mas.as_tensors(mas_options(state.config.alignment, 0), state.dist.device)
         with state.autocast():
             return state.synthesizer(micro_batch.batch, Noise(), mas)

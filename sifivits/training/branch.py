@@ -63,7 +63,7 @@ def branched_set(parent: GeneratorCheckpoint, voice: VoiceMetadata) -> dict[str,
     files = checkpointing.load_set(parent.path.parent, parent.content["step"])
     old, new = _cpu_state(parent.voice), _cpu_state(voice)
     old.load_state_dict(files)
-    new.progress = old.progress
+    new.progress, new.plan = old.progress, old.plan
     for name, trainable in new.trainables.items():
         if fresh := _transplant(old.trainables[name], trainable):
             log.info("%s starts afresh in %s, which no longer fit.", name, some_of(fresh))

@@ -211,6 +211,7 @@ def _fixed_keys(stored: Config, config: Config) -> set[str]:
     both = (stored, config)
     is_fixed = dict.fromkeys(keys_with(Role.FIXED), True) | {
         "data.language": config.data.frontend in G2P_FRONTENDS,
+        "train.default_epochs": config.train.default_epochs is not None,
         "data.context_model": any(one.data.context_model is None for one in both),
         "model.languages": any(len(one.model.languages or ()) > 1 for one in both),
     }

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 NVIDIA_FILES = ("dev/nvidia[0-9]*", "usr/lib/wsl/lib/libcuda.so*")
 ROOT = Path("/")
 CUDA_12_INSTALL = (
-    "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu126"
+    "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu129"
 )
 FIRST_WITH_TENSOR_CORES = (7, 0)
 MAX_AUTO_WORKERS = 8
@@ -31,7 +31,8 @@ def usable_gpus(config: TrainConfig) -> int:
     if config.device == "auto" and _has_visible_nvidia_gpu():
         raise UserError(
             f"This machine has an NVIDIA GPU, but {problem}. Install a driver of version 580 or "
-            f"newer. For an older driver, or a Volta or Pascal card, run `{CUDA_12_INSTALL}`. "
+            f"newer. For an older driver, run `{CUDA_12_INSTALL}`. For a Volta or Pascal card, "
+            "use cu126 in that command, which has no kernels for RTX 50 or B200 cards. "
             "To train on the CPU instead, set train.device=cpu."
         )
     return 0
@@ -97,6 +98,10 @@ def choose_kernels(config: TrainConfig, device: torch.device) -> None:
     if device.type == "cuda":
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = config.tf32
         torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a slow plan for each new length
+
+
+def captures_graphs(config: TrainConfig, device: torch.device) -> bool:
+    return device.type == "cuda" and config.compile is not False
 
 
 def choose_precision(config: Config, device: torch.device) -> str:

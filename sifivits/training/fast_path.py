@@ -1,76 +1,125 @@
-"""The fast path of the step: `torch.compile`, with CUDA graphs on a GPU.
+"""The fast path of the step: CUDA graphs on a GPU, and on request `torch.compile` inside them.
 
-A function of whole clips is compiled for each padded shape, and the others once. With variable
-shapes, Inductor compiles again at thresholds of its own, which could stall a run at any step.
+The plain step spends its time launching small kernels. Capturing them in CUDA graphs takes seconds,
+and removes that cost. Compiling takes minutes, so it is limited to the functions of segments: they
+move the most memory, and their shapes depend only on the batch size.
 """
 
+import os
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import nn
 
+from sifivits.models.synthesizer import ClipEncoding
+from sifivits.training.cuda_graphs import GraphedFunction
+from sifivits.utils.concurrency import available_cores
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-MAX_VERSIONS = 64  # of one function: for each shape, with and without gradients
+MAX_VERSIONS = 64  # of one function: for each batch size, with and without gradients
+
+torch.export.register_dataclass(ClipEncoding)
 
 
 class FastPath:
-    """`fast(function)` is compiled during a full batch, and is otherwise the function itself."""
+    """`fast(function)` runs the function as fast as it can during a step, and plainly otherwise."""
 
-    def __init__(self, *, enabled: bool, device: torch.device) -> None:
-        self.is_requested = self.enabled = enabled
-        self._on_gpu = device.type == "cuda"
-        self._is_active = self._cuda_graphs = False
+    def __init__(self, *, captures: bool, compiles: bool) -> None:
+        self.captures, self.compiles = captures, compiles
+        self.is_paused = False
+        self.is_final = False  # then nothing is captured, because other threads use the GPU
+        self._is_active = self._has_graphs = False
         self._compiled: dict[Callable[..., Any], Callable[..., Any]] = {}
-        self.reset()
+        self._graphed: dict[Callable[..., Any], GraphedFunction] = {}
+
+    @property
+    def enabled(self) -> bool:
+        return self.captures or self.compiles
 
     def reset(self) -> None:
         """Free all graphs, and the memory that they hold."""
-        self._compiled.clear()
-        if self.enabled:
+        if self._compiled:
             torch.compiler.reset()
-            torch._dynamo.config.optimize_ddp = False  # it would cut the graph at each DDP bucket
-            torch._dynamo.config.recompile_limit = MAX_VERSIONS
-            # As on the plain path. Otherwise the gradients of float32 parts would be autocast.
-            torch._functorch.config.backward_pass_autocast = "off"
-            warnings.filterwarnings("ignore", "Torchinductor does not support code generation for")
+        self._compiled.clear()
+        self._graphed.clear()
 
-    def disable(self) -> None:
+    def fall_back(self) -> None:
+        """Give up compiling. If the step is not compiled, give up CUDA graphs."""
         self.reset()
-        self.is_requested = self.enabled = False
+        self.captures, self.compiles = self.captures and self.compiles, False
 
-    def start_step(self, *, is_full: bool, micro_batches: int) -> None:
-        """A smaller batch stays on the plain path, because it would need another compilation."""
-        self._is_active = self.enabled and is_full
+    def start_step(self, *, micro_batches: int) -> None:
+        self._is_active = self.enabled and not self.is_paused
         # With several micro-batches, a replay would overwrite the gradient so far.
-        self._cuda_graphs = self._on_gpu and micro_batches == 1
-        if self._is_active:
-            torch.compiler.cudagraph_mark_step_begin()  # the last step's outputs may now be reused
+        self._has_graphs = self.captures and micro_batches == 1
 
     def close(self) -> None:
         """End the step. Validation and other callers always get the plain path."""
         self._is_active = False
 
     def __call__(
-        self, function: Callable[Arguments, Result], *, mutates: bool = False
+        self,
+        function: Callable[Arguments, Result],
+        *,
+        network: nn.Module | None = None,
+        of_segments: bool = False,
     ) -> Callable[Arguments, Result]:
-        """A function that `mutates` its arguments cannot be a CUDA graph."""
+        """`function` may not change its arguments. `network` has the weights that it trains."""
         if torch.compiler.is_compiling() or not self._is_active:
             return function
-        if function not in self._compiled:
-            options: dict[str, Any] = {
-                "triton.cudagraphs": self._cuda_graphs and not mutates,
-                "fallback_random": True,  # the plain path's random numbers, for the comparison
-            }
-            self._compiled[function] = torch.compile(
-                function, fullgraph=True, dynamic=False, options=options
-            )
-        return self._compiled[function]
 
-    def wrap(self, network: nn.Module, method: str) -> None:
+        def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+            inner = self._compile(function) if self.compiles and of_segments else function
+            self._is_active = False  # whatever the function calls is part of its own graph
+            try:
+                if not self._has_graphs:
+                    return inner(*arguments, **options)
+                if function not in self._graphed:
+                    self._graphed[function] = GraphedFunction(inner, network)
+                graphed = self._graphed[function]
+                result: Result = graphed(arguments, options, capture=not self.is_final)
+                return result
+            finally:
+                self._is_active = True
+
+        return call
+
+    def wrap(self, network: nn.Module, method: str, *, of_segments: bool = False) -> None:
         """Work in place, so that DDP stays outside the graph and the weights keep their names."""
         plain = getattr(network, method)
-        setattr(network, method, lambda *arguments, **options: self(plain)(*arguments, **options))
+
+        def wrapped(*arguments: Any, **options: Any) -> Any:
+            return self(plain, network=network, of_segments=of_segments)(*arguments, **options)
+
+        setattr(network, method, wrapped)
+
+    def _compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if function not in self._compiled:
+            # With variable shapes, Inductor would compile again at thresholds of its own.
+            self._compiled[function] = torch.compile(function, fullgraph=True, dynamic=False)
+        return self._compiled[function]
+
+
+def configure_compiler(cache: Path) -> None:
+    from torch._inductor import config as inductor
+    from torch._inductor.runtime.cache_dir_utils import cache_dir, default_cache_dir
+
+    torch._dynamo.config.optimize_ddp = False  # it would cut the graph at each DDP bucket
+    torch._dynamo.config.recompile_limit = MAX_VERSIONS
+    # As on the plain path. Otherwise the gradients of float32 parts would be autocast.
+    torch._functorch.config.backward_pass_autocast = "off"
+    warnings.filterwarnings("ignore", "Torchinductor does not support code generation for")
+    # The cache refuses any graph that calls these, although their arguments are part of its key.
+    inductor.unsafe_marked_cacheable_functions |= {
+        f"torch.amp.autocast_mode.{name}": torch.__version__
+        for name in ("_enter_autocast", "_exit_autocast")
+    }
+    if cache_dir() == default_cache_dir():  # that is a temporary folder, which a restart empties
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache / "inductor")
+    if "TORCHINDUCTOR_COMPILE_THREADS" not in os.environ:  # torch ignores Docker's --cpus
+        inductor.compile_threads = max(1, available_cores() // max(1, torch.cuda.device_count()))

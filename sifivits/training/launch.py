@@ -58,7 +58,7 @@ def train(launch: LaunchConfig) -> None:
         return
     # This comes before the preparation, because it fails if a GPU cannot be used.
     processes = min(count_processes(config.train), 1) if env else count_processes(config.train)
-    with _open_run(launch) as setup:
+    with _open_run(launch, processes) as setup:
         if setup is None:
             return
         if processes == 1:
@@ -68,7 +68,7 @@ def train(launch: LaunchConfig) -> None:
 
 
 @contextmanager
-def _open_run(launch: LaunchConfig) -> Iterator[RunSetup | None]:
+def _open_run(launch: LaunchConfig, ranks: int) -> Iterator[RunSetup | None]:
     """Lock the run folder for this launch, open its log, and set up the run."""
     folder = launch.folder
     lock = filelock.FileLock(folder / ".lock", blocking=False)
@@ -90,7 +90,14 @@ def _open_run(launch: LaunchConfig) -> Iterator[RunSetup | None]:
         with collect_log() as records:
             for note in launch.notes:
                 log.info("%s", note)
-            setup = set_up_run(launch.config, folder, launch.user_settings, launch.parent)
+            setup = set_up_run(
+                launch.config,
+                folder,
+                launch.user_settings,
+                launch.parent,
+                ranks=ranks,
+                started=launch.started,
+            )
         if is_stored and setup is not None:
             stack.enter_context(log_to_file(folder / "train.log", records))
         yield setup
@@ -166,7 +173,7 @@ def _train_under_launcher(launch: LaunchConfig, env: LaunchEnv) -> None:
         if dist.is_main:
             try:
                 with wrap_system_errors():
-                    shared = [stack.enter_context(_open_run(launch))]
+                    shared = [stack.enter_context(_open_run(launch, size))]
             except UserError as error:
                 shared = [UserError(str(error))]  # a subclass may not survive pickling
         else:

@@ -13,12 +13,13 @@ import torch
 from sifivits.batch import Batch
 from sifivits.checkpoint.best import BestCheckpoint, write_best
 from sifivits.checkpoint.files import checkpoint_path, saved_steps, wrap_weight_errors
-from sifivits.config.schema import TrainConfig
+from sifivits.config.length import fitted
+from sifivits.config.schema import Config
 from sifivits.data_utils.loader import BatchDataset, load_batches, wrap_worker_errors
-from sifivits.data_utils.sampler import BatchIndices, BucketSampler, TrainProgress, speaker_repeats
-from sifivits.data_utils.shapes import choose_shapes, padding_share
+from sifivits.data_utils.sampler import BatchIndices, BucketSampler, speaker_repeats
 from sifivits.training.accumulation import Metrics
 from sifivits.training.best import after_validation
+from sifivits.training.budget import Planner, write_plan
 from sifivits.training.checkpointing import load_set, prune, save_set
 from sifivits.training.device import count_workers, describe
 from sifivits.training.distributed import DistContext
@@ -30,14 +31,15 @@ from sifivits.training.guards import (
     check_disk,
     wrap_memory_errors,
 )
+from sifivits.training.length import last_step, reached_limit
 from sifivits.training.loggers.console import ConsoleLogger, Throughput
 from sifivits.training.loggers.writers import MetricsLogger
 from sifivits.training.optim.optimizers import mas_options
-from sifivits.training.setup import RunSetup, reached_limit
+from sifivits.training.setup import RunSetup
 from sifivits.training.speech_scores import SpeechScorer
 from sifivits.training.state import DivergenceError, State
 from sifivits.training.step import train_step
-from sifivits.training.trial import run_trials, trial_batches
+from sifivits.training.trial import run_trials
 from sifivits.training.validation import (
     MAX_LENGTH_RATIO,
     speak_test_sentences,
@@ -48,6 +50,7 @@ from sifivits.utils.allocator import keep_freed_memory, release_freed_memory
 from sifivits.utils.concurrency import BackgroundWorker
 from sifivits.utils.errors import BrokenVoiceError, UserError
 from sifivits.utils.signals import catch_stop_signals, die_on_stop_signals
+from sifivits.utils.terminal import format_duration
 
 log = logging.getLogger(__name__)
 
@@ -108,32 +111,37 @@ def starting_state(setup: RunSetup, dist: DistContext) -> State:
 class Loop:
     def __init__(self, setup: RunSetup, state: State, *, minutes_spent: float = 0.0) -> None:
         self.setup, self.state = setup, state
-        self.config, self.dist, start = setup.config, state.dist, state.progress
+        self.dist, start = state.dist, state.progress
         train = self.config.train
         frames = setup.train.clips.frame_counts()
         repeats = speaker_repeats(setup.train.speakers(), train.min_speaker_share)
-        self.sampler = BucketSampler(
-            frames, train, repeats=repeats, rank=self.dist.rank, ranks=self.dist.size
-        )
         # The CPU raises no error when memory runs out, and gains nothing from fixed shapes.
-        self.needs_trials = self.dist.device.type == "cuda" or state.fast.enabled
-        shapes = (
-            choose_shapes(frames, setup.train.clips.symbol_counts()) if self.needs_trials else ()
+        is_fixed = self.dist.device.type == "cuda" or state.has_fast_path
+        symbols = setup.train.clips.symbol_counts() if is_fixed else None
+        self.sampler = BucketSampler(
+            frames,
+            train,
+            repeats=repeats,
+            symbols=symbols,
+            rank=self.dist.rank,
+            ranks=self.dist.size,
         )
-        self.dataset = BatchDataset(setup.train, self.config, shapes)
-        batches = self.sampler.epoch(start.epoch)
-        if shapes:
-            padding = padding_share([frames[batch] for batch in batches], shapes)
+        self.dataset = BatchDataset(setup.train, self.config)
+        self.epoch_steps = len(self.sampler.epoch(start.epoch))
+        if shapes := self.sampler.shapes:
+            padding = self.sampler.padding_share(start.epoch)
             log.info("Batches have %d shapes, and %.1f%% padding.", len(shapes), 100 * padding)
-        epoch_steps, full = len(batches), fmean(map(self.sampler.is_full, batches))
-        if state.fast.enabled and full < 1:
-            log.info(
-                "%.0f%% of the batches are smaller than train.batch_size. They run uncompiled, and "
-                "need more memory. To avoid that, raise train.max_batch_frames or lower the size.",
-                100 * (1 - full),
-            )
-        log.info("Steps in an epoch: %d. Watch: tensorboard --logdir %s", epoch_steps, setup.folder)
-        last = last_step(train, start, epoch_steps)
+        log.info(
+            "Steps in an epoch: %d. Watch: tensorboard --logdir %s", self.epoch_steps, setup.folder
+        )
+        if (last := self.last_step) and not train.budget_minutes:
+            log.info("The run ends at step %d, after %.1f epochs.", last, self.epochs_at(last))
+        self.planner = Planner(
+            train.budget_minutes,
+            step=start.step,
+            spent_minutes=setup.spent_minutes,
+            started=setup.started,
+        )
         minutes = None if train.max_minutes is None else train.max_minutes - minutes_spent
         self.console = ConsoleLogger(first=start.step, last=last, max_minutes=minutes)
         self.throughput = Throughput(self.config, self.dist.device)
@@ -143,12 +151,24 @@ class Loop:
         self.stop_signal, self.scorer = threading.Event(), SpeechScorer(self.config)
         self.saver, self.monitor = BackgroundWorker(), NonFiniteMonitor(state, setup.train.clips)
 
+    @property
+    def config(self) -> Config:
+        return self.state.config
+
+    @property
+    def last_step(self) -> int | None:
+        return last_step(self.config.train, self.state.progress, self.epoch_steps, self.state.plan)
+
+    def epochs_at(self, step: int) -> float:
+        done, epoch, batch = self.state.progress
+        return epoch + (batch + step - done) / self.epoch_steps
+
     def run(self) -> str:
         """Return what stopped the run."""
         train, start = self.config.train, self.state.progress
         workers = count_workers(train, self.dist.device)
         batches = load_batches(self.dataset, self.sampler, start, self.dist.device, workers)
-        if self.needs_trials:
+        if self.sampler.shapes:
             self.run_trials()
         self.console.start_steps()
         with ExitStack() as stack:
@@ -166,8 +186,14 @@ class Loop:
                         self.logger.check()
                     batch, indices = next(batches)
                 metrics = self.step(batch, indices)
-                signalled, late = self.dist.any(self.stop_signal.is_set(), self.console.out_of_time)
-                reason = reached_limit(train, self.state.progress)
+                is_due = self.planner.is_due(indices.after.step) and self.dist.is_main
+                signalled, late, is_due = self.dist.any(
+                    self.stop_signal.is_set(), self.console.out_of_time, is_due
+                )
+                if is_due:
+                    with self.saving_on_failure():
+                        self.review_plan()
+                reason = reached_limit(train, self.state.progress, self.state.plan)
                 reason = "a signal" if signalled else "train.max_minutes" if late else reason
                 self.log_save_validate(metrics, last=reason is not None, skip_validation=signalled)
                 if reason is not None:
@@ -175,8 +201,10 @@ class Loop:
 
     def run_trials(self) -> None:
         with self.throughput.paused(), die_on_stop_signals():
-            batches = trial_batches(self.dataset, self.sampler)
+            started = time.monotonic()
+            batches = map(self.dataset.collate, self.sampler.trial_draws())
             run_trials(self.state, [batch.to(self.dist.device) for batch in batches])
+            log.info("The trials took %.0f s.", time.monotonic() - started)
 
     def step(self, batch: Batch, indices: BatchIndices) -> Metrics:
         metrics = train_step(self.state, batch)
@@ -185,6 +213,32 @@ class Loop:
         self.throughput.count(batch.frame_lengths)
         self.console.advance(indices.after.step)
         return metrics
+
+    def review_plan(self) -> None:
+        """Say how long the run will take. With a budget, also fit the run to the time left."""
+        state, planner, step = self.state, self.planner, self.state.progress.step
+        planner.mark(step)
+        is_news = len(planner.marks) == 2
+        if self.config.train.budget_minutes:
+            before = self.last_step
+            state.plan = self.dist.gather(planner.review(self.config, state.plan))[0]
+            if (last := self.last_step) and (last != before or is_news):
+                state.config, is_news = fitted(self.config, last, done=step), True
+                self.setup = self.setup.with_config(state.config)
+                self.console.set_last(last)
+            self.store_plan()
+        if is_news and (last := self.last_step) and last > step:
+            log.info(
+                "At %.2f steps/s, the plan is to end at step %d, after %.1f epochs, in about %s.",
+                *(1 / planner.step_seconds, last, self.epochs_at(last)),
+                format_duration(planner.seconds_until(last, self.config)),
+            )
+
+    def store_plan(self) -> None:
+        if self.state.plan is not None and self.dist.is_main:
+            spent = {"spent_minutes": self.planner.spent / 60}
+            self.state.plan = self.state.plan.model_copy(update=spent)
+            write_plan(self.setup.folder, self.state.plan, self.config)
 
     def log_save_validate(self, metrics: Metrics, *, last: bool, skip_validation: bool) -> None:
         """Do whichever of the three is due. Saving comes before validation, which may fail."""
@@ -198,11 +252,16 @@ class Loop:
             if logging_due:
                 self.log(metrics)
             if saving and self.logger is not None:
+                self.store_plan()
                 self.logger.flush()
         if saving:
             self.save(last=last)
         if validating:
-            with self.throughput.paused(), self.saving_on_failure():
+            with (
+                self.throughput.paused(),
+                self.planner.timing_validation(),
+                self.saving_on_failure(),
+            ):
                 self.saver.wait()
                 self.validate()
         if saving or validating:
@@ -247,6 +306,7 @@ class Loop:
             test_waves = {}
             if metrics["val/length_ratio"] <= MAX_LENGTH_RATIO:
                 try:
+                    self.scorer.max_seconds = self.planner.spare_seconds
                     metrics |= synthesis_metrics(state, setup, stopping, self.scorer)
                     test_waves = speak_test_sentences(state, setup, stopping)
                 except BrokenVoiceError as error:
@@ -298,15 +358,6 @@ class Loop:
     def prune(self) -> None:
         keep = self.config.train.keep_checkpoints
         prune(self.setup.folder, keep=keep, protected=self.best.kept_steps)
-
-
-def last_step(config: TrainConfig, progress: TrainProgress, epoch_steps: int) -> int | None:
-    """The step at which those limits are expected to stop the run."""
-    ends = [config.max_steps] if config.max_steps is not None else []
-    if config.max_epochs is not None:
-        remaining = (config.max_epochs - progress.epoch) * epoch_steps - progress.batch
-        ends.append(progress.step + remaining)
-    return min(ends, default=None)
 
 
 def _fit_posterior(fit: PosteriorFit, state: State, started: float) -> bool:

@@ -6,6 +6,7 @@ This module imports torch only if it must read a checkpoint, so that `sifivits p
 import json
 import shlex
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -46,6 +47,7 @@ class LaunchConfig(NamedTuple):
     folder: Path  # of the run
     notes: list[str]  # messages for the user about the settings
     user_settings: UserSettings
+    started: float  # the monotonic time, from which a budget counts
     parent: Path | None = None  # the checkpoint to branch from, until the branch has its own
 
 
@@ -53,7 +55,7 @@ def load_launch_config(
     source: str | None, overrides: Sequence[str], name: str, parent: Path | None = None
 ) -> LaunchConfig:
     """Resolve the settings for a launch of the run `name`. Without a `source`, it must exist."""
-    layers = read_layers(source, overrides)
+    started, layers = time.monotonic(), read_layers(source, overrides)
     root = {key: setting for key, setting in layers.user.items() if key == "run.root"}
     if not Path(name).parts or ".." in Path(name).parts:
         raise UserError(f"-m {name} is not a name for a run's folder. Use a name such as my_voice.")
@@ -71,7 +73,7 @@ def load_launch_config(
         parent = None
     if source is not None and parent is None and not has_checkpoints(folder):
         config = resolve(layers.recipe, layers.user, source, base=_base_config(layers))
-        return LaunchConfig(config, folder, layers.notes, _updated(UserSettings(), layers))
+        return LaunchConfig(config, folder, layers.notes, _updated(UserSettings(), layers), started)
 
     if parent is None:
         stored, earlier = _stored_settings(folder), _read_user_settings(folder)
@@ -92,7 +94,7 @@ def load_launch_config(
     updated = _updated(earlier, layers)
     pinned = {*updated.file, *updated.command_line} - SCHEDULE_ENDS
     config = resolve(stored, changes | root, source or str(folder / CONFIG_FILE), pinned=pinned)
-    return LaunchConfig(config, folder, notes, updated, parent)
+    return LaunchConfig(config, folder, notes, updated, started, parent)
 
 
 def has_checkpoints(folder: Path) -> bool:

@@ -1,6 +1,7 @@
 """What the main process decides before any rank trains: the corpus, the voice, and the start."""
 
 import logging
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from sifivits.checkpoint.best import BestRecord, write_best
 from sifivits.checkpoint.files import GeneratorCheckpoint, StateDict, short_name
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.checkpoint.provenance import Provenance
-from sifivits.config.schema import Config, TrainConfig
+from sifivits.config.schema import Config
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.preprocess import report
 from sifivits.data_utils.preprocess.corpus import (
@@ -28,9 +29,10 @@ from sifivits.text.symbols import SymbolTable
 from sifivits.text.tokenizer import TokenizedSentence, UnspeakableError
 from sifivits.training import branch, checkpointing
 from sifivits.training.best import resumed_record
+from sifivits.training.budget import saved_plan, spent_minutes
 from sifivits.training.checkpointing import history_state_dict
-from sifivits.training.finetune.adaptation import with_scaled_steps
 from sifivits.training.finetune.base import Base, open_base
+from sifivits.training.length import new_run_config, reached_limit, resumed_config
 from sifivits.training.run_config import UserSettings, record_launch, store_settings
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.files import write_json
@@ -51,10 +53,15 @@ class RunSetup:
     best: BestRecord
     resume_step: int | None
     base: Base | None  # only for a new run that fine-tunes
+    started: float  # the monotonic time of the launch
+    spent_minutes: float  # of the budget, in earlier launches
 
     @property
     def config(self) -> Config:
         return self.voice.config
+
+    def with_config(self, config: Config) -> "RunSetup":
+        return replace(self, voice=self.voice.model_copy(update={"config": config}))
 
     def with_metadata(self, files: dict[str, StateDict], best: BestRecord) -> dict[str, StateDict]:
         """Add everything but the training state to the content of a checkpoint set."""
@@ -72,15 +79,21 @@ def set_up_run(
     folder: Path,
     user_settings: UserSettings | None = None,
     parent: Path | None = None,
+    *,
+    ranks: int = 1,
+    started: float | None = None,
 ) -> RunSetup | None:
     """Return None if the run is finished. A stored run's files change only if it will train."""
+    started = time.monotonic() if started is None else started
     # Checkpoints come first, so that a fault in them shows before a long preparation.
     saved = branch.open_parent(parent) if parent else checkpointing.latest_valid_checkpoint(folder)
     base, inherited = None, Inherited()
+    plan = saved_plan(saved.content) if saved else None
     if saved is not None:
+        config = resumed_config(saved, config)
         checkpointing.check_resumed_config(saved, config, is_branch=bool(parent))
         progress = TrainProgress(saved.content["step"], saved.content["iteration"])
-        if limit := reached_limit(config.train, progress):
+        if limit := reached_limit(config.train, progress, plan):
             if parent:
                 raise UserError(f"{parent} has already reached {limit}. Raise it for the branch.")
             log.info("The run has already reached %s. Raise it to continue training.", limit)
@@ -92,8 +105,8 @@ def set_up_run(
 
     manifest = Manifest(folder / report.FOLDER / report.MANIFEST_FILE)
     corpus = prepare(config, inherited, manifest)
-    if base is not None:
-        corpus = replace(corpus, config=with_scaled_steps(corpus, base.voice))
+    if saved is None:
+        corpus = replace(corpus, config=new_run_config(corpus, base.voice if base else None, ranks))
     config, train_fingerprint = corpus.config, fingerprint(corpus.train, corpus.config)
     if saved is None:  # so that the report can explain a refusal
         write_json(folder / report.FOLDER / report.FILE, report.as_json(corpus))
@@ -133,6 +146,8 @@ def set_up_run(
         best=best,
         resume_step=saved.content["step"] if saved else None,
         base=base._replace(inherited=Inherited()) if base else None,  # the ranks do not need that
+        started=started,
+        spent_minutes=spent_minutes(folder, plan),
     )
     if saved is not None and parent:
         # This comes first. With settings but no checkpoint, the folder would train from scratch.
@@ -145,15 +160,6 @@ def set_up_run(
     write_split(corpus, folder / report.FOLDER)
     manifest.save()
     return setup
-
-
-def reached_limit(config: TrainConfig, progress: TrainProgress) -> str | None:
-    """The name of the step limit or epoch limit that the run has reached, if any."""
-    if config.max_steps is not None and progress.step >= config.max_steps:
-        return "train.max_steps"
-    if config.max_epochs is not None and progress.epoch >= config.max_epochs:
-        return "train.max_epochs"
-    return None
 
 
 def describe_voice(

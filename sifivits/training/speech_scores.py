@@ -33,6 +33,7 @@ class SpeechScorer:
         self.is_available = all(map(installed_version, packages_of("eval")))
         is_english = config.data.language.lower().startswith("en")
         self.cost = ENGLISH_SECONDS if is_english else WHISPER_SECONDS
+        self.max_seconds = float("inf")  # of one scoring, so that a run keeps its budget
 
     def __call__(
         self, spoken: Sequence[SpokenText], should_stop: Callable[[], bool]
@@ -40,7 +41,9 @@ class SpeechScorer:
         """Return nothing if scoring would take the run over `train.scoring_share`."""
         now = self.clock()
         allowed = self.config.train.scoring_share * (now - self.started)
-        if not (self.is_available and spoken) or self.spent + self.cost > allowed:
+        if not (self.is_available and spoken) or self.cost > min(
+            allowed - self.spent, self.max_seconds
+        ):
             return {}
         try:
             scores = self._score(spoken, should_stop)

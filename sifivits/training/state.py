@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -13,13 +12,15 @@ from torch.nn.parallel import DistributedDataParallel
 from sifivits.batch import map_tensors
 from sifivits.checkpoint.files import FORMAT_VERSION, StateDict
 from sifivits.config.schema import Config
+from sifivits.data_utils.preprocess.cache import cache_folder
 from sifivits.data_utils.sampler import TrainProgress
 from sifivits.models.duration import DurationDiscriminator
 from sifivits.models.synthesizer import Synthesizer, parameters_of
 from sifivits.sifigan.discriminators import WaveformDiscriminator
-from sifivits.training.device import choose_kernels, choose_precision
+from sifivits.training.budget import Plan, saved_plan
+from sifivits.training.device import captures_graphs, choose_kernels, choose_precision
 from sifivits.training.distributed import DistContext
-from sifivits.training.fast_path import FastPath
+from sifivits.training.fast_path import FastPath, configure_compiler
 from sifivits.training.optim.ema import EMA
 from sifivits.training.optim.muon import MuonWithAdamW
 from sifivits.training.optim.optimizers import learning_rate, make_optimizer
@@ -103,6 +104,7 @@ class State:
         self.config = config
         self.dist = dist
         self.progress = TrainProgress()
+        self.plan: Plan | None = None  # only a run with a budget has one
         choose_kernels(config.train, dist.device)
         self.precision = choose_precision(config, dist.device)
         self.reset_scaler()
@@ -117,15 +119,16 @@ class State:
         self.synthesizer = ModelAndOptimizer("G", synthesizer, config, dist, gentle)
         self.waveform_discriminator = ModelAndOptimizer("D", waveform, config, dist)
         self.duration_discriminator = ModelAndOptimizer("DUR", duration, config, dist)
-        decay = config.train.average_decay
-        self.ema = EMA(synthesizer, decay) if decay else None
+        self.ema = EMA(synthesizer) if config.train.average_decay else None
 
         self.micro_batches = config.train.accumulation  # more, if the batch does not fit in memory
-        wanted = (
-            dist.device.type == "cuda" if config.train.compile is None else config.train.compile
+        self.fast = FastPath(
+            captures=captures_graphs(config.train, dist.device), compiles=bool(config.train.compile)
         )
-        self.fast = FastPath(enabled=wanted, device=dist.device)
-        if wanted:
+        self.has_fast_path = self.fast.enabled  # also after a fallback, which keeps the batches
+        if self.fast.compiles:
+            configure_compiler(cache_folder(config.data))
+        if self.fast.enabled:
             self._use_fast_path()
 
     @property
@@ -179,13 +182,13 @@ class State:
         self.scaler.scale(loss * nan_mask).backward()
 
     def optimizer_step(self, trainable: ModelAndOptimizer[Any]) -> Tensor:
-        rate = learning_rate(self.config, self.progress, trainable.name)
+        rate = learning_rate(self.config, self.progress, trainable.name, self.plan)
         return trainable.step(self.scaler, rate)
 
     def finish_step(self) -> None:
         self.scaler.update()
-        if self.ema is not None:
-            self.ema.update(self.progress.step)
+        if self.ema is not None and (decay := self.config.train.average_decay):
+            self.ema.update(self.progress.step, decay)
 
     def ema_weights(self) -> AbstractContextManager[None]:
         """Inside this context, the synthesizer has the weights that the voice speaks with."""
@@ -199,6 +202,8 @@ class State:
         files["G"] |= {"batches_done": batch, "scaler": self.scaler.state_dict()}
         if self.ema is not None:
             files["G"]["average"] = self.ema.weights
+        if self.plan is not None:
+            files["G"]["plan"] = self.plan.model_dump()
         return _copy_to_cpu(files)
 
     def load_state_dict(self, files: Mapping[str, StateDict]) -> None:
@@ -206,6 +211,7 @@ class State:
             trainable.load_state_dict(files[name])
         saved = files["G"]
         self.progress = TrainProgress(saved["step"], saved["iteration"], saved["batches_done"])
+        self.plan = saved_plan(saved) if self.config.train.budget_minutes else None
         if self.ema is not None:
             self.ema.load(saved.get("average"))
         self.reset_scaler()  # a step that failed halfway leaves the old scaler in that step
@@ -230,12 +236,12 @@ class State:
 
     def _use_fast_path(self) -> None:
         self.fast.wrap(self.synthesizer.network, "encode_clips")
-        self.fast.wrap(self.synthesizer.network, "vocode")
-        self.fast.wrap(self.waveform_discriminator.network, "forward")
+        self.fast.wrap(self.synthesizer.network, "vocode", of_segments=True)
+        self.fast.wrap(self.waveform_discriminator.network, "forward", of_segments=True)
         self.fast.wrap(self.duration_discriminator.network, "forward")
         for trainable in self.trainables.values():
             if isinstance(trainable.optimizer, MuonWithAdamW):
-                trainable.optimizer.compiled = partial(self.fast, mutates=True)
+                trainable.optimizer.fast = self.fast
 
 
 def _copy_to_cpu(nested: Any) -> Any:

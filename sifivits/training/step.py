@@ -54,7 +54,7 @@ def update_waveform_discriminator(
     waves = torch.cat([micro_batch.batch.segment.recorded, output.segment.audio.detach()])
     with state.autocast():
         outputs = state.waveform_discriminator(waves, features=False)
-    loss, terms = state.fast(waveform_discriminator_loss)(outputs)
+    loss, terms = state.fast(waveform_discriminator_loss, of_segments=True)(outputs)
     loss, terms = micro_batch.scale("discriminator", loss), micro_batch.scale_all(terms)
     norm = micro_batch.update(state, state.waveform_discriminator, loss)
     return {"loss/discriminator": loss, "grad_norm/D": norm, **terms}
@@ -73,10 +73,12 @@ def synthesizer_losses(
     state: State, batch: Batch, output: ForwardOutput
 ) -> tuple[Metrics, Metrics]:
     """Return each loss by the name of its weight, and the adversarial loss by sub-discriminator."""
-    named = state.fast(losses.segment_losses)(
-        batch.segment, output.segment, output.redrawn, state.config
+    config = state.synthesizer.network.config  # a budget replaces `state.config`, but not this
+    named = state.fast(losses.segment_losses, of_segments=True)(
+        batch.segment, output.segment, output.redrawn, config
     )
-    named |= state.fast(losses.clip_losses)(batch.pitch, output)
+    # These are few operators, and a graph would keep a copy of every input for each shape.
+    named |= losses.clip_losses(batch.pitch, output)
     terms = Metrics()
     if state.use_duration_gan:
         with state.autocast(), state.duration_discriminator.frozen() as discriminator:
@@ -85,7 +87,7 @@ def synthesizer_losses(
             )
     if state.use_waveform_gan:
         with state.autocast(), state.waveform_discriminator.frozen() as discriminator:
-            gan_losses, terms = state.fast(waveform_adversarial_losses)(
+            gan_losses, terms = state.fast(waveform_adversarial_losses, of_segments=True)(
                 discriminator, real=batch.segment.audio, fake=output.segment.audio
             )
         named |= gan_losses
@@ -127,5 +129,5 @@ def waveform_adversarial_losses(
 
 
 def _detached(terms: Metrics) -> Metrics:
-    """A compiled graph would need a gradient for each output that is only logged."""
+    """A graph would need a gradient for each output that is only logged."""
     return {name: term.detach() for name, term in terms.items()}

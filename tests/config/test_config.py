@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, config_of, shared_path
 
 from sifivits import UserError
-from sifivits.config.keys import differences, keys_with
+from sifivits.config.keys import differences, keys_with, with_values
 from sifivits.config.layers import read_layers
 from sifivits.config.loading import load_config
 from sifivits.config.parsing import write_yaml
@@ -45,7 +45,8 @@ def test_recipes_load_and_survive_being_written_out(recipe, tmp_path):
     config = config_of(recipe, "run.root=runs")
     with (tmp_path / "a.yaml").open("wb") as file:
         write_yaml(config.model_dump(mode="json"), file)
-    assert config_of(tmp_path / "a.yaml") == config
+    # In the file every value is the user's, so none follows the length any more.
+    assert config_of(tmp_path / "a.yaml") == with_values(config, {"schedule.fitted": []})
 
 
 def test_file_overrides_base_and_command_line_overrides_file(write):

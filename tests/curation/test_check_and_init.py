@@ -79,17 +79,24 @@ def test_check_finds_planted_faults_and_its_list_excludes_them(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("found", "budget", "has_gpu", "rate", "steps"),
+    ("found", "budget", "gpus", "rate", "length"),
     [
-        (CorpusStats(60, 7900, "espeak", "no"), None, False, 16000, 3600),
-        (CorpusStats(60, 20000, "espeak", "nl"), 11, False, 22050, 600),
-        (CorpusStats(600, 20000, "chars", "th"), None, True, 44100, 100_000),
-        (CorpusStats(600, 11000, "espeak", "de"), None, True, 22050, 100_000),
+        (CorpusStats(800, 60, 7900, "espeak", "no"), None, 0, 16000, "3,600 steps (36 epochs)"),
+        (CorpusStats(800, 60, 20000, "espeak", "nl"), 11, 0, 22050, "about 11 minutes"),
+        (CorpusStats(6400, 600, 20000, "chars", "th"), None, 1, 44100, "50,000 steps (250 epochs)"),
+        (
+            CorpusStats(6400, 600, 11000, "espeak", "de"),
+            None,
+            4,
+            22050,
+            "12,500 steps",
+        ),
     ],
 )
-def test_the_advice_is_a_valid_config(found, budget, has_gpu, rate, steps, tmp_path):
-    advice = advise(Path("my #1: corpus"), found, budget, has_gpu=has_gpu)
+def test_the_advice_is_a_valid_config(found, budget, gpus, rate, length, tmp_path):
+    advice = advise(Path("my #1: corpus"), found, budget, gpus=gpus)
     (tmp_path / "a.yaml").write_text(advice.config, encoding="utf-8")
     config = config_of(tmp_path / "a.yaml")
-    assert (config.audio.sample_rate, config.train.max_steps) == (rate, steps)
+    assert (config.audio.sample_rate, config.train.budget_minutes) == (rate, budget)
+    assert length in advice.time
     assert (config.data.language, Path(config.data.train).name) == (found.language, "my #1: corpus")

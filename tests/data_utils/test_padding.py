@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 import soundfile
-from helpers import config_of, shared_path
+from helpers import ROOT, config_of, shared_path
+from hypothesis import given
+from hypothesis import strategies as st
 
+from sifivits.config.schema import TrainConfig
 from sifivits.data_utils.sampler import BucketSampler
 from sifivits.data_utils.shapes import (
     LENGTHS_PER_OCTAVE,
-    Shape,
     choose_shapes,
     padded_length,
-    padded_shape,
-    padding_share,
 )
 
 
@@ -32,11 +32,35 @@ def test_little_of_a_real_corpus_is_padding(recipe):
 
 def test_a_few_fixed_shapes_hold_every_batch_with_the_least_padding():
     frames = np.array([100] * 50 + [104] * 2 + [300] * 50 + [500])
-    assert choose_shapes(frames, frames // 3, 3) == ((104, 40), (304, 104), (504, 168))
-    frames = np.random.default_rng(0).integers(100, 900, 5000)
-    shapes = choose_shapes(frames, frames // 3)
-    assert {padded_shape(Shape(length, length // 3), shapes) for length in frames.tolist()} == {
-        *shapes
-    }
-    assert len(shapes) == 6
-    assert padding_share(frames[:, None], shapes) < 0.12
+    alone = np.arange(len(frames))[:, None]
+    assert choose_shapes(frames, frames // 3, alone, 3) == ((104, 40), (304, 104), (504, 168))
+    assert choose_shapes(frames, frames // 3, np.split(alone[:, 0], [52]), 3) == (
+        (104, 40),
+        (504, 168),
+    )
+
+
+def test_every_batch_of_a_gpu_has_had_a_trial_and_keeps_the_limit(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from batch_shapes import simulate
+
+    for name, figures in simulate(epochs=2):
+        assert figures.most_frames <= figures.trial_frames <= 32_000, name
+        assert (figures.fast_share, figures.padding <= 0.15) == (1, True), name
+
+
+@given(
+    frames=st.lists(st.integers(1, 500), min_size=1, max_size=120),
+    batch_size=st.integers(1, 9),
+    ranks=st.integers(1, 3),
+    budget=st.integers(504, 3000),
+)
+def test_with_fixed_shapes_every_clip_is_used(frames, batch_size, ranks, budget):
+    frames, config = np.array(frames), TrainConfig(batch_size=batch_size, max_batch_frames=budget)
+    sampler = BucketSampler(frames, config, symbols=frames, ranks=ranks)
+    tried, batches = {(x.shape, len(x.clips)) for x in sampler.trial_draws()}, sampler.epoch(1)
+    assert set(np.concatenate(batches)) == set(range(len(frames)))
+    for batch in batches:
+        shape, size = sampler.shape_of(batch), len(batch) // ranks
+        assert (shape, size) in tried
+        assert frames[batch].max() <= shape.frames <= budget / size

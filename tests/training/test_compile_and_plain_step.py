@@ -24,19 +24,23 @@ def gradients_after(project, steps, *overrides, prepare=lambda state: state, ste
 
 
 @pytest.mark.skipif(bool(torch.version.cuda), reason="needs a CPU build of torch")
-def test_on_fake_cuda_tensors_the_whole_step_is_compiled_once():
-    settings = ["-c", TINY, "train.precision=fp16"]
+@pytest.mark.parametrize("compiles", ["null", pytest.param("true", marks=pytest.mark.slow)])
+def test_on_fake_cuda_tensors_the_step_is_captured_once(compiles):
+    settings = ["-c", TINY, "train.precision=fp16", f"train.compile={compiles}"]
     result = run_command(sys.executable, ROOT / "benchmarks/fake_cuda.py", *settings)
     assert result.returncode == 0, result.stderr
     figures = json.loads(result.stdout)
-    assert figures["graph_breaks"] == figures["recompilations"] == 0
-    assert 0 < figures["calls_outside_graphs"] <= 300
+    assert figures["graph_breaks"] == figures["recompilations"] == figures["recaptures"] == 0
+    assert bool(figures["compiled_graphs"]) == (compiles == "true")
+    assert 0 < figures["calls_outside_graphs"] < 0.2 * figures["calls_in_graphs"]
 
 
 @pytest.mark.slow
 def test_compiled_kernels_give_the_plain_losses_without_recompiling(project, monkeypatch, caplog):
     """This uses the real compiler for two shapes and two epochs, which takes many minutes."""
-    monkeypatch.setattr(loop, "choose_shapes", partial(choose_shapes, count=2))
+    monkeypatch.setattr(
+        "sifivits.data_utils.sampler.choose_shapes", partial(choose_shapes, count=2)
+    )
     settings = ["train.compile=true", "train.max_steps=8"]
     counts, trials = [], loop.run_trials
 
@@ -48,7 +52,7 @@ def test_compiled_kernels_give_the_plain_losses_without_recompiling(project, mon
         compiled = metrics_of(project.train(*settings))
     assert "plain step" not in caplog.text
     assert counts == [torch._dynamo.utils.counters["stats"]["unique_graphs"]]
-    with patch.object(loop, "run_trials", lambda state, _: state.fast.disable()):
+    with patch.object(loop, "run_trials", lambda state, _: state.fast.fall_back()):
         plain = metrics_of(project.train(*settings, name="plain"))
     for found, expected in zip(compiled, plain, strict=True):
         losses = {name: expected[name] for name in expected if name.startswith("loss/")}

@@ -7,6 +7,7 @@ from sifivits.commons import Gaussian
 from sifivits.modules.monotonic_alignment import log_likelihoods, search
 from sifivits.training.distributed import init_distributed
 from sifivits.training.step import train_step
+from sifivits.training.trial import run_trials
 
 pytestmark = pytest.mark.cuda
 
@@ -17,13 +18,15 @@ def test_search_equals_the_cpu_search():
     assert torch.equal(found.cpu(), search(scores, frame_lengths=frames, symbol_lengths=symbols))
 
 
-@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "compiled", ["false", "null", pytest.param("true", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("precision", ["fp32", "auto", "fp16"])
 def test_step_never_waits_for_the_gpu(project, precision, compiled, caplog):
     state, batch = project.state_and_batch(
         f"train.precision={precision}", f"train.compile={compiled}", device="cuda"
     )
-    for _ in range(3):  # these copy the mel filters over, compile, and record CUDA graphs
+    for _ in range(3):  # these copy the mel filters over, compile, and capture CUDA graphs
         train_step(state, batch)
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -56,16 +59,15 @@ def test_triton_finds_the_path_of_long_clips_without_falling_back():
     assert torch.equal(found.cpu(), search(scores, **lengths))
 
 
-@pytest.mark.slow
-def test_cuda_graphs_follow_eager_steps(project, caplog):
+@pytest.mark.parametrize("compiled", ["null", pytest.param("true", marks=pytest.mark.slow)])
+def test_cuda_graphs_follow_plain_steps(project, compiled, caplog):
     def losses(*overrides):
         state, batch = project.state_and_batch("train.tf32=false", *overrides, device="cuda")
+        run_trials(state, [batch])
         return [float(train_step(state, batch)["loss/generator"]) for _ in range(5)]
 
-    skips = torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
-    assert losses("train.compile=true") == pytest.approx(losses(), rel=0.02)
-    assert torch._dynamo.utils.counters["inductor"]["cudagraph_skips"] == skips
-    assert "failed" not in caplog.text
+    assert losses(f"train.compile={compiled}") == pytest.approx(losses(), rel=0.02)
+    assert "Training uses" not in caplog.text
 
 
 def test_alignment_scores_keep_float32_under_tf32(monkeypatch):

@@ -45,7 +45,7 @@ def card(monkeypatch):
 def test_an_old_driver_stops_the_run_before_preparation_unless_the_cpu_is_wanted(
     project, monkeypatch
 ):
-    with pytest.raises(UserError, match=r"too old.*whl/cu126.*train\.device=cpu"):
+    with pytest.raises(UserError, match=r"too old.*whl/cu129.*Volta.*cu126.*train\.device=cpu"):
         project.train("train.device=auto")
     assert not project.root.exists()
     assert [device.usable_gpus(TrainConfig(device=name)) for name in ("cpu", "any")] == [0, 0]

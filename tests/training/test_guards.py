@@ -3,7 +3,6 @@
 import copy
 import logging
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,12 +11,12 @@ import torch
 from helpers import assert_same_set, checkpoint_names, load, metrics_of, set_of
 
 from sifivits import UserError, losses
-from sifivits.data_utils.shapes import Shape
+from sifivits.data_utils.sampler import BucketSampler
 from sifivits.training import loop
 from sifivits.training.distributed import DistContext
 from sifivits.training.guards import checkpoint_bytes
 from sifivits.training.step import train_step
-from sifivits.training.trial import run_trials, trial_batches
+from sifivits.training.trial import run_trials
 from sifivits.utils.terminal import log_to_file
 
 OPTIMIZERS = pytest.mark.parametrize(
@@ -113,13 +112,9 @@ def test_the_largest_batch_is_tried_with_every_network_and_changes_nothing(proje
     stepped = []
     for trainable in state.trainables.values():
         trainable.optimizer.register_step_post_hook(lambda *_: stepped.append(None))
-    longest = Shape(
-        *(
-            int(x.max())
-            for x in (setup.train.clips.frame_counts(), setup.train.clips.symbol_counts())
-        )
-    )
-    run_trials(state, trial_batches(replace(trainer.dataset, shapes=(longest,)), trainer.sampler))
+    clips = setup.train.clips
+    sampler = BucketSampler(clips.frame_counts(), setup.config.train, symbols=clips.symbol_counts())
+    run_trials(state, [trainer.dataset.collate(sampler.trial_draws()[0])])
     hook.remove()
     assert seen[0].frame_lengths.max() == setup.train.clips.frame_counts().max()
     assert len(stepped) == 3 * len(seen)

@@ -21,7 +21,7 @@ def launch(tmp_path, monkeypatch):
     def launch(text, *overrides):
         if text is not None:
             (tmp_path / "mine.yaml").write_text(text, encoding="utf-8")
-        config, _, launch.notes, given, _ = load_launch_config(
+        config, _, launch.notes, given, *_ = load_launch_config(
             text and "mine.yaml", overrides, "mine"
         )
         chosen = {"model.tones": False, "model.languages": [], "model.context_channels": 0}

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 import torch
+from emulated_cuda_graphs import emulated_cuda_graphs
 from helpers import STILL, assert_same_set, metrics_of
 
 from sifivits import UserError
@@ -16,7 +17,9 @@ from sifivits.training.step import train_step
 @pytest.fixture(autouse=True)
 def _brief_trials(monkeypatch):
     monkeypatch.setattr("sifivits.training.trial.TRIAL_STEPS", 1)
-    monkeypatch.setattr("sifivits.training.loop.choose_shapes", partial(choose_shapes, count=2))
+    monkeypatch.setattr(
+        "sifivits.data_utils.sampler.choose_shapes", partial(choose_shapes, count=2)
+    )
 
 
 SETTINGS = ["train.average_decay=0.9", "schedule.waveform_adversarial_start=1"]
@@ -66,8 +69,59 @@ def test_a_bad_fast_path_is_left_and_the_run_is_the_same(project, compiler, capl
     assert (reason in caplog.text) if reason else ("plain step" not in caplog.text)
     # The same shapes, with trials that take no step.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sifivits.training.loop.run_trials", lambda state, _: state.fast.disable())
+        patch.setattr("sifivits.training.loop.run_trials", lambda state, _: state.fast.fall_back())
         assert_same_set(run, project.train(*SETTINGS, "train.compile=true", name="plain"), 2)
+
+
+@pytest.mark.parametrize("fault", [torch.zeros_like, torch.randn_like])
+def test_a_wrong_gradient_of_one_small_layer_is_found(project, monkeypatch, caplog, fault):
+    """That layer is behind weights that start at zero, so at first it has no true gradient."""
+
+    def compile_badly(function, **_):
+        if getattr(function, "__name__", "") != "vocode":
+            return function
+        layers = function.__self__.envelope.modules()
+        layer = next(layer for layer in layers if isinstance(layer, torch.nn.Conv1d))
+
+        def spoil(_layer, _inputs, output):
+            return BrokenBackward.apply(output, lambda x: fault(x) * x.std())
+
+        def compiled(*arguments):
+            with layer.register_forward_hook(spoil):
+                return function(*arguments)
+
+        return compiled
+
+    monkeypatch.setattr(torch, "compile", compile_badly)
+    project.train(*SETTINGS, "train.compile=true", "train.max_steps=1")
+    assert "the compiled step gives a gradient for G that differs" in caplog.text
+
+
+def test_a_step_that_does_not_compile_keeps_its_cuda_graphs(project, compiler, monkeypatch, caplog):
+    monkeypatch.setattr("sifivits.training.trial.TRIAL_STEPS", 2)
+    compiler(fail)
+    with emulated_cuda_graphs() as graphs:
+        project.train(*SETTINGS, "train.compile=true")
+    assert "Training uses only CUDA graphs, because the compiled step fails" in caplog.text
+    assert "plain step" not in caplog.text
+    assert any(graph.replays > 2 for graph in graphs)
+
+
+def test_compiled_functions_draw_no_random_numbers(project, monkeypatch):
+    """A compiler may reorder the draws, and then a correct step would fail its trial."""
+    unchanged = []
+
+    def watching(function, **_):
+        def watched(*arguments, **options):
+            before, result = torch.get_rng_state(), function(*arguments, **options)
+            unchanged.append(torch.equal(before, torch.get_rng_state()))
+            return result
+
+        return watched
+
+    monkeypatch.setattr(torch, "compile", watching)
+    train_step(*project.state_and_batch("train.compile=true"))
+    assert unchanged == [True] * 5
 
 
 def test_the_trials_include_a_discriminator_if_only_that_one_will_start(project, monkeypatch):

@@ -1,4 +1,4 @@
-"""Fitting a fine-tune to its corpus: the number of steps, and the base speaker to start from."""
+"""Choosing the base speaker from whom each new speaker of a fine-tune starts."""
 
 import logging
 import math
@@ -9,35 +9,14 @@ import torch
 from sifivits.checkpoint.builtin import is_built_in
 from sifivits.checkpoint.files import GeneratorCheckpoint
 from sifivits.checkpoint.metadata import VoiceMetadata
-from sifivits.config.keys import with_values
-from sifivits.config.schema import Config
 from sifivits.data_utils.collate import collate
 from sifivits.data_utils.dataset import ClipDataset
-from sifivits.data_utils.preprocess.corpus import Corpus
-from sifivits.data_utils.preprocess.resolve_config import finetune_step_factor
 from sifivits.losses import reconstruction_error
 from sifivits.training.state import State
 
 log = logging.getLogger(__name__)
 
 MAX_CANDIDATES, COMPARED_CLIPS, PITCH_MARGIN = 8, 4, 3.0  # the margin is in semitones
-
-
-def with_scaled_steps(corpus: Corpus, base: VoiceMetadata) -> Config:
-    config, steps = corpus.config, corpus.config.train.max_steps
-    if not config.finetune.scale_steps or steps is None or base.is_imported:
-        return config
-    minutes = sum(clip.seconds for clip in corpus.train) / 60
-    factor = finetune_step_factor(minutes, config.data.language, base=base.config.data.language)
-    values = {"train.max_steps": steps, "schedule.steps": config.schedule.steps}
-    scaled = {key: math.ceil(factor * value) for key, value in values.items() if value}
-    log.info(
-        "For %.1f minutes of speech, the run takes %d steps. "
-        "To change that, set both train.max_steps and schedule.steps.",
-        minutes,
-        scaled["train.max_steps"],
-    )
-    return with_values(config, scaled | {"finetune.scale_steps": False})
 
 
 @torch.no_grad()

@@ -77,6 +77,10 @@ class ConsoleLogger:
         """Leave the time before now, such as compiling, out of the estimate of the time left."""
         self.steps_started = time.monotonic()
 
+    def set_last(self, step: int) -> None:
+        self.last = step
+        self.bar.update(self.task, total=step)
+
     def advance(self, step: int) -> None:
         self.bar.update(self.task, completed=step, note=self._time_left(step))
 
@@ -92,7 +96,7 @@ class ConsoleLogger:
             f"{metrics['throughput/steps_per_second']:.2f} steps/s",
             self._time_left(step),
         ]
-        log.info("%s", "  ".join(parts))
+        log.info("%s", "  ".join(filter(None, parts)))
 
     def print_validation(self, metrics: dict[str, float]) -> None:
         validation = [
@@ -112,4 +116,4 @@ class ConsoleLogger:
         if self.last is not None:
             step_minutes = (time.monotonic() - self.steps_started) / 60 / (step - self.first)
             minutes.append(step_minutes * (self.last - step))
-        return f"{format_duration(60 * max(0, min(minutes)))} left" if minutes else "no limit set"
+        return f"{format_duration(60 * max(0, min(minutes)))} left" if minutes else ""

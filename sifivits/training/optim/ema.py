@@ -8,14 +8,13 @@ from torch import Tensor, nn
 
 
 class EMA:
-    def __init__(self, network: nn.Module, decay: float) -> None:
-        self.decay = decay
+    def __init__(self, network: nn.Module) -> None:
         self._live = {name: weight.detach() for name, weight in network.named_parameters()}
         self.weights = {name: weight.clone() for name, weight in self._live.items()}
 
-    def update(self, step: int) -> None:
+    def update(self, step: int, decay: float) -> None:
         # The decay starts low, so that the random initial weights leave the average quickly.
-        decay = min(self.decay, step / (step + 9))
+        decay = min(decay, step / (step + 9))
         torch._foreach_lerp_(list(self.weights.values()), list(self._live.values()), 1 - decay)
 
     def load(self, weights: dict[str, Tensor] | None) -> None:

@@ -5,6 +5,7 @@ The Muon in torch does not accept convolutions, and cannot skip an overflowed up
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import torch
@@ -53,7 +54,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
         )
         self.config, self.muon_factor = config, muon_factor
         self.in_bf16 = bool(matrices) and has_bf16(matrices[0].device)
-        self.compiled: Callable[[Any], Any] = lambda function: function  # the fast path replaces it
+        self.fast: Callable[[Any], Any] = lambda function: function  # the fast path replaces it
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -65,16 +66,23 @@ class MuonWithAdamW(torch.optim.Optimizer):
         self._adamw(others, rate, overflowed)
         self._adamw(gentle, rate * self.config.gentle_factor, overflowed)
         if matrices:
-            self.compiled(muon_update)(
-                matrices,
-                [weight.grad for weight in matrices],
-                self._buffers(matrices, "momentum"),
-                # A tensor, because a compiled function would be compiled again for a new number.
-                rate=matrices[0].new_full((), rate * self.muon_factor),
-                weight_decay=self.config.weight_decay,
-                overflowed=matrices[0].new_zeros(()) if overflowed is None else overflowed,
-                in_bf16=self.in_bf16,
-            )
+            self._muon(matrices, rate * self.muon_factor, overflowed)
+
+    def _muon(self, matrices: list[Any], rate: float, overflowed: Tensor | None) -> None:
+        batches = list(_batches(matrices))
+        momenta = [self._buffers(batch, "momentum") for batch in batches]
+        results = self.fast(muon_updates)(
+            batches,
+            [[weight.grad for weight in batch] for batch in batches],
+            momenta,
+            rate=matrices[0].new_full((), rate),  # a graph holds only one value of a number
+            weight_decay=self.config.weight_decay,
+            overflowed=matrices[0].new_zeros(()) if overflowed is None else overflowed,
+            in_bf16=self.in_bf16,
+        )
+        new_momenta, updates = zip(*results, strict=True)
+        torch._foreach_copy_(list(chain(*momenta)), list(chain(*new_momenta)))
+        torch._foreach_sub_(list(chain(*batches)), list(chain(*updates)))
 
     def _adamw(self, weights: list[Any], rate: float, overflowed: Tensor | None) -> None:
         for weight in weights:
@@ -105,42 +113,39 @@ class MuonWithAdamW(torch.optim.Optimizer):
         return [self.state[weight][name] for weight in weights]
 
 
-def muon_update(
-    weights: list[Tensor],
-    gradients: list[Tensor],
-    momenta: list[Tensor],
+def muon_updates(
+    weights: list[list[Tensor]],
+    gradients: list[list[Tensor]],
+    momenta: list[list[Tensor]],
     *,
     rate: Tensor,
     weight_decay: float,
     overflowed: Tensor,
     in_bf16: bool,
-) -> None:
-    """Update the weights and momenta in place."""
-    for indices in _batches(weights):
-        group, buffers = [weights[i] for i in indices], [momenta[i] for i in indices]
-        momentum = torch.stack(buffers)
-        gradient = torch.where(
-            overflowed > 0, momentum, torch.stack([gradients[i] for i in indices])
-        )
+) -> list[tuple[Tensor, Tensor]]:
+    """For each batch of N weights, return the new momenta and the updates, both [N, ...]."""
+    results = []
+    for batch in zip(weights, gradients, momenta, strict=True):
+        weight, gradient, momentum = map(torch.stack, batch)
+        gradient = torch.where(overflowed > 0, momentum, gradient)
         momentum = momentum.lerp(gradient, 1 - MOMENTUM)
         nesterov = gradient.lerp(momentum, MOMENTUM)
         orthogonal = orthogonalised(nesterov.flatten(2), in_bf16=in_bf16)
         update = orthogonal.reshape(momentum.shape) * (ADAMW_RMS * max(orthogonal.shape[1:]) ** 0.5)
-        update = update.add(torch.stack(group), alpha=weight_decay) * (rate * (overflowed == 0))
-        torch._foreach_copy_(buffers, momentum.unbind())
-        torch._foreach_sub_(group, update.unbind())
+        update = update.add(weight, alpha=weight_decay) * (rate * (overflowed == 0))
+        results.append((momentum, update))
+    return results
 
 
-def _batches(weights: list[Tensor]) -> Iterator[list[int]]:
-    """Yield the indices of weights that have the same shape, and so can be updated together."""
-    by_shape: dict[tuple[int, ...], list[int]] = {}
-    for index, weight in enumerate(weights):
-        by_shape.setdefault(tuple(weight.shape), []).append(index)
-    for indices in by_shape.values():
-        first = weights[indices[0]]
-        size = max(1, CPU_BATCH_ELEMENTS // first.numel()) if _is_eager_cpu(first) else len(indices)
-        for start in range(0, len(indices), size):
-            yield indices[start : start + size]
+def _batches(weights: list[Any]) -> Iterator[list[Any]]:
+    """Yield weights that have the same shape, and so can be updated together."""
+    by_shape: dict[tuple[int, ...], list[Tensor]] = {}
+    for weight in weights:
+        by_shape.setdefault(tuple(weight.shape), []).append(weight)
+    for same in by_shape.values():
+        size = max(1, CPU_BATCH_ELEMENTS // same[0].numel()) if same[0].is_cpu else len(same)
+        for start in range(0, len(same), size):
+            yield same[start : start + size]
 
 
 def orthogonalised(matrices: Tensor, *, in_bf16: bool = False) -> Tensor:
@@ -148,7 +153,7 @@ def orthogonalised(matrices: Tensor, *, in_bf16: bool = False) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalised(matrices.mT, in_bf16=in_bf16).mT
     result = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    if _is_eager_cpu(result) and not in_bf16:
+    if result.is_cpu and not in_bf16:
         # LAPACK can fail to converge. The iteration below then gives the same result.
         with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
             return _iterate_on_eigenvalues(result)
@@ -169,7 +174,3 @@ def _iterate_on_eigenvalues(matrices: Tensor) -> Tensor:
         gain = linear + squares * (cubic + quintic * squares)
         gains, squares = gains * gain, squares * gain.square()
     return (vectors * gains[:, None]) @ vectors.mT @ matrices
-
-
-def _is_eager_cpu(tensor: Tensor) -> bool:
-    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()

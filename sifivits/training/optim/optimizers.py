@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from sifivits.config.schema import AlignmentConfig, Config, OptimizerConfig
 from sifivits.data_utils.sampler import TrainProgress
 from sifivits.modules.monotonic_alignment import MASOptions
+from sifivits.training.budget import Plan
 from sifivits.training.optim.muon import MuonWithAdamW
 
 
@@ -59,7 +60,9 @@ class SkippingRAdam(torch.optim.RAdam):
                 value.copy_(torch.where(skipped, old.get(key, 0), value))
 
 
-def learning_rate(config: Config, progress: TrainProgress, network: str = "G") -> float:
+def learning_rate(
+    config: Config, progress: TrainProgress, network: str = "G", plan: Plan | None = None
+) -> float:
     schedule = config.schedule.of(network)
     warmup = min(1, (progress.step + 1) / max(1, schedule.warmup_steps))
     if schedule.name == "multistep":
@@ -69,7 +72,10 @@ def learning_rate(config: Config, progress: TrainProgress, network: str = "G") -
     elif schedule.name == "exponential" or schedule.steps is None:
         decay = schedule.epoch_decay**progress.epoch
     else:
-        cosine = 0.5 + 0.5 * math.cos(math.pi * min(1, progress.step / schedule.steps))
+        share = min(1, progress.step / schedule.steps)
+        if plan is not None and schedule.steps == config.schedule.steps:
+            share = plan.cosine_share(progress.step, schedule.steps)
+        cosine = 0.5 + 0.5 * math.cos(math.pi * share)
         decay = schedule.floor + (1 - schedule.floor) * cosine
     return config.optimizer.of(network).learning_rate * warmup * decay
 

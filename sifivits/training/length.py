@@ -1,0 +1,65 @@
+"""The length of one run: choosing it for a corpus, taking it up again, and reaching it."""
+
+import math
+
+import numpy as np
+
+from sifivits.checkpoint.files import GeneratorCheckpoint
+from sifivits.checkpoint.metadata import VoiceMetadata
+from sifivits.config.keys import settings_of, with_values
+from sifivits.config.length import default_steps, fitted
+from sifivits.config.schema import Config, TrainConfig
+from sifivits.data_utils.preprocess.corpus import Corpus
+from sifivits.data_utils.preprocess.resolve_config import finetune_step_factor
+from sifivits.data_utils.sampler import BucketSampler, TrainProgress, speaker_repeats
+from sifivits.training.budget import Plan, saved_plan
+
+
+def new_run_config(corpus: Corpus, base: VoiceMetadata | None, ranks: int) -> Config:
+    """Choose the default length, and fit the schedules to the step at which the run will end."""
+    config, train = corpus.config, corpus.config.train
+    speakers = np.unique([clip.row.speaker for clip in corpus.train], return_inverse=True)[1]
+    repeats = speaker_repeats(speakers, train.min_speaker_share)
+    frames = [clip.frames for clip in corpus.train]
+    epoch_steps = len(BucketSampler(frames, train, repeats=repeats, ranks=ranks).epoch(0))
+    steps = default_steps(train, epoch_steps=epoch_steps, ranks=ranks)
+    if config.finetune.scale_steps and steps and base and not base.is_imported:
+        minutes = sum(clip.seconds for clip in corpus.train) / 60
+        factor = finetune_step_factor(minutes, config.data.language, base=base.config.data.language)
+        steps = math.ceil(factor * steps)
+    config = with_values(config, {"train.max_steps": steps, "finetune.scale_steps": False})
+    last = last_step(config.train, TrainProgress(), epoch_steps)
+    return config if last is None else fitted(config, last)
+
+
+def resumed_config(saved: GeneratorCheckpoint, config: Config) -> Config:
+    """A budget changes the schedules during a launch, so the checkpoint has their values."""
+    if saved_plan(saved.content) is None:
+        return config
+    stored = settings_of(saved.voice.config)
+    config = with_values(config, {key: stored[key] for key in config.schedule.fitted})
+    if config.train.budget_minutes is None and config.train.max_steps is not None:
+        return fitted(config, config.train.max_steps, saved.content["step"])
+    return config
+
+
+def reached_limit(config: TrainConfig, progress: TrainProgress, plan: Plan | None) -> str | None:
+    """The name of the limit that the run has reached, if any."""
+    if config.max_steps is not None and progress.step >= config.max_steps:
+        return "train.max_steps"
+    if config.max_epochs is not None and progress.epoch >= config.max_epochs:
+        return "train.max_epochs"
+    if plan and config.budget_minutes and config.budget_minutes <= plan.budget_minutes:
+        return "train.budget_minutes" if progress.step >= plan.steps else None
+    return None
+
+
+def last_step(
+    config: TrainConfig, progress: TrainProgress, epoch_steps: int, plan: Plan | None = None
+) -> int | None:
+    """The step at which those limits are expected to stop the run."""
+    ends = [config.max_steps, plan.steps if plan else None]
+    if config.max_epochs is not None:
+        remaining = (config.max_epochs - progress.epoch) * epoch_steps - progress.batch
+        ends.append(progress.step + remaining)
+    return min(filter(None, ends), default=None)

@@ -1,0 +1,160 @@
+"""Schedules that follow the length of a run, its default length, and its budget."""
+
+import json
+from functools import partial
+
+import pytest
+from helpers import TINY, assert_same_set, config_of, load, metrics_of
+
+from sifivits import UserError
+from sifivits.config.keys import settings_of
+from sifivits.config.length import PHASES, fitted
+from sifivits.config.parsing import read_tree
+from sifivits.config.schema import RECIPE_NAMES
+from sifivits.data_utils.sampler import TrainProgress
+from sifivits.training import launch, loop
+from sifivits.training.budget import Planner
+from sifivits.training.optim.optimizers import learning_rate, mas_options
+from sifivits.training.run_config import load_launch_config
+from sifivits.training.setup import set_up_run
+
+PUBLISHED = ["22khz", "model.architecture=sifi_vits2"]
+
+
+@pytest.mark.parametrize("recipe", [*([name] for name in RECIPE_NAMES), PUBLISHED])
+@pytest.mark.parametrize("steps", [80, 20_000])
+def test_every_recipe_ends_in_the_same_way_at_any_length(recipe, steps):
+    config = config_of(*recipe, f"train.max_steps={steps}")
+    for network in ("G", "D", "DUR"):
+        rates = [learning_rate(config, TrainProgress(step), network) for step in range(steps)]
+        assert max(rates) > 0.98 * config.optimizer.of(network).learning_rate
+        assert rates[-1] < 0.06 * max(rates)
+    assert all(settings_of(config)[key] <= steps / 3 for key in PHASES)
+    assert mas_options(config.alignment, steps // 2).guide == 0
+    assert 1 / (1 - config.train.average_decay) < steps / 4
+    assert config.train.save_interval <= steps / 4
+
+
+def test_values_of_the_user_win():
+    config = config_of("cpu", "train.max_steps=80", "schedule.warmup_steps=70")
+    assert fitted(config, 9000).schedule.warmup_steps == 70
+    assert config_of("cpu", "train.average_decay=null").train.average_decay is None
+    early = config_of("cpu", "train.max_steps=80", "schedule.steps=3600")
+    assert early.schedule.waveform_adversarial_start == 300
+
+
+def test_a_discriminator_that_has_started_stays_on():
+    config = fitted(config_of("cpu", "train.max_steps=900"), 90_000, done=200)
+    starts = config.schedule.waveform_adversarial_start, config.schedule.duration_adversarial_start
+    assert starts == (150, 4000)
+
+
+def test_the_default_length_follows_the_corpus_and_the_ranks(filelist, tmp_path, monkeypatch):
+    monkeypatch.setattr("sifivits.config.length.MIN_DEFAULT_STEPS", 10)
+
+    def end(*overrides, ranks=1):
+        reading = [f"data.train={filelist}", "data.frontend=chars", "data.val_clips=1"]
+        config = config_of("22khz", *reading, "train.batch_size=1", *overrides)
+        config = set_up_run(config, tmp_path, ranks=ranks).config
+        return config.train.max_steps, config.schedule.steps
+
+    assert end() == (2750, 2750)  # 250 epochs of 11 clips
+    assert end(ranks=2) == (1500, 1500)
+    assert end("train.max_steps=7000", ranks=2) == (7000, 7000)
+    assert end("train.max_epochs=3") == (100_000, 33)
+
+
+class Machine:
+    """A clock that only steps move, so that a budget is tested without timing anything."""
+
+    def __init__(self, monkeypatch, seconds_at, killed_at=None):
+        self.now, self.seconds_at, self.killed_at = 0.0, seconds_at, killed_at
+        step = loop.train_step
+
+        def timed_step(state, batch):
+            if state.progress.step == self.killed_at:
+                self.killed_at = None
+                raise SystemExit
+            self.now += self.seconds_at(state.progress.step)
+            return step(state, batch)
+
+        def planner(*arguments, **options):
+            return Planner(*arguments, **options | {"started": self.now, "clock": lambda: self.now})
+
+        monkeypatch.setattr(loop, "train_step", timed_step)
+        monkeypatch.setattr(loop, "Planner", planner)
+        monkeypatch.setattr(loop, "synthesis_metrics", lambda *_: {})
+
+
+@pytest.fixture
+def train(project, tmp_path):
+    """The tiny model without its own schedule. Each launch adds to the earlier ones."""
+    tiny = read_tree(TINY)
+    del tiny["schedule"], tiny["train"]["max_steps"], tiny["train"]["save_interval"]
+    (path := tmp_path / "budget.json").write_text(json.dumps(tiny), encoding="utf-8")
+
+    def train(*overrides, name="run"):
+        launch.train(load_launch_config(str(path), [*project.settings, *overrides], name))
+        return project.root / name
+
+    return partial(train, "train.batch_size=1")
+
+
+def assert_complete(run):
+    rows = [row for row in metrics_of(run) if "schedule/learning_rate" in row]
+    assert [row["step"] for row in rows] == list(range(1, len(rows) + 1))
+    rates = [row["schedule/learning_rate"] for row in rows]
+    assert rates[-1] < 0.1 * max(rates)
+    assert rates[(peak := rates.index(max(rates))) :] == sorted(rates[peak:], reverse=True)
+    for name in ("loss/discriminator", "loss/duration_discriminator"):
+        assert sum(name in row for row in rows) > len(rows) / 2
+
+
+@pytest.mark.parametrize("later_seconds", [15, 45, 7])
+def test_a_run_is_complete_at_its_budget_even_if_its_speed_changes(
+    train, monkeypatch, caplog, later_seconds
+):
+    machine = Machine(monkeypatch, lambda step: 15 if step < 25 else later_seconds)
+    assert_complete(train("train.budget_minutes=10"))
+    assert machine.now == pytest.approx(600, rel=0.1)
+    assert (caplog.text.count("the plan is to end at") > 1) == (later_seconds != 15)
+    assert "by train.budget_minutes" in caplog.text
+
+
+def test_a_paused_run_resumes_exactly_by_its_plan(train, monkeypatch, caplog):
+    machine = Machine(monkeypatch, lambda _: 20)
+    unbroken = train("train.budget_minutes=10", name="unbroken")
+    last = metrics_of(unbroken)[-1]["step"]
+    machine.now = 0
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.ConsoleLogger, "out_of_time", property(lambda _: machine.now >= 280))
+        train("train.budget_minutes=10")
+    assert_same_set(unbroken, run := train(), last)
+    train()
+    assert "already reached train.budget_minutes" in caplog.text
+    assert metrics_of(run)[-1]["step"] == last
+
+
+def test_a_killed_run_uses_only_the_rest_of_its_budget(train, monkeypatch):
+    machine = Machine(monkeypatch, lambda _: 15, killed_at=19)
+    with pytest.raises(SystemExit):
+        train("train.budget_minutes=10")
+    run = train()
+    assert_complete(run)
+    assert machine.now == pytest.approx(600, rel=0.1)
+    assert metrics_of(run)[-1]["step"] < 33  # the steps after the checkpoint were paid for twice
+
+    train("train.budget_minutes=15")
+    assert machine.now == pytest.approx(900, rel=0.1)
+    last = metrics_of(run)[-1]["step"]
+    assert load(run, "G", last)["config"]["schedule"]["steps"] == last
+    (run / "plan.json").write_text("{", encoding="utf-8")
+    with pytest.raises(UserError, match=r"plan\.json cannot be read"):
+        train("train.budget_minutes=20")
+
+
+def test_a_step_limit_ends_a_budgeted_run_with_its_schedule(train, monkeypatch):
+    Machine(monkeypatch, lambda _: 1)
+    run = train("train.budget_minutes=10", "train.max_steps=15")
+    assert_complete(run)
+    assert metrics_of(run)[-1]["step"] == 15
