@@ -93,7 +93,7 @@ def test_accumulation_multiplies_the_batch_but_not_the_budget(project):
     sampler = BucketSampler([100] * 100 + [150] * 100, config, ranks=2)
     # Padded to 104 and 152 frames, two clips and one clip fit into each of four micro-batches.
     sizes = {(sampler.frames[batch].max(), len(batch)) for batch in sampler.epoch(0)}
-    assert sizes == {(100, 8), (150, 4)}
+    assert sizes == {(100, 8), (100, 4), (150, 4)}  # four short clips are left over
 
 
 def test_every_option_together_resumes_exactly_and_speaks_with_the_average(project, tmp_path):
