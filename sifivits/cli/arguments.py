@@ -262,7 +262,14 @@ def _serve(parser: argparse.ArgumentParser) -> None:
         help="the address. Any other than this default needs the variable SIFIVITS_API_KEY",
     )
     add("--port", type=int, default=8000, metavar="N", help="the port (default: 8000)")
-    _loading_options(parser)
+    add(
+        "--allow-origin",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="let the web pages of this origin use the server (default: none)",
+    )
+    _loading_options(parser, skips_unknown=True)
 
 
 def _audio_output(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -303,10 +310,15 @@ def _language(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _loading_options(parser: argparse.ArgumentParser) -> None:
+def _loading_options(parser: argparse.ArgumentParser, *, skips_unknown: bool = False) -> None:
     """The options of `Voice.load`."""
     add = parser.add_argument
-    add("--skip-unknown", action="store_true", help="leave out words that the voice cannot speak")
+    add(
+        "--skip-unknown",
+        action=argparse.BooleanOptionalAction,
+        default=skips_unknown,
+        help=f"leave out words that the voice cannot speak (default: {skips_unknown})",
+    )
     add("--context-model", metavar="FOLDER", help="the new location of the voice's BERT model")
     _reading_options(parser)
     _device(parser)

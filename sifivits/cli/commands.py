@@ -92,7 +92,11 @@ def serve(arguments: Namespace) -> None:
     from sifivits.server.app import serve
 
     serve(
-        arguments.voices, partial(load_voice, arguments), host=arguments.host, port=arguments.port
+        arguments.voices,
+        partial(load_voice, arguments),
+        host=arguments.host,
+        port=arguments.port,
+        origins=arguments.allow_origin,
     )
 
 

@@ -4,6 +4,7 @@ import gc
 import ipaddress
 import logging
 import os
+import re
 import secrets
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -12,12 +13,21 @@ from typing import Any
 
 import uvicorn
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.middleware.cors import CORSMiddleware
 from starlette.exceptions import HTTPException
 
 from sifivits.checkpoint.builtin import is_built_in
 from sifivits.config.schema import BUILT_IN_VOICE
 from sifivits.inference.voice import Voice
-from sifivits.server.protocol import OPENAI_VOICES, ApiError, SpeechRequest, VoiceId, read_request
+from sifivits.server.protocol import (
+    IGNORED_HEADER,
+    OPENAI_VOICES,
+    SKIPPED_HEADER,
+    ApiError,
+    SpeechRequest,
+    VoiceId,
+    read_request,
+)
 from sifivits.server.streaming import THREAD_NAME, Scheduler, SpeechResponse
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.terminal import package_log
@@ -26,9 +36,18 @@ log = logging.getLogger(__name__)
 
 KEY_VARIABLE = "SIFIVITS_API_KEY"  # an option would show the key to every user of the machine
 GC_THRESHOLDS = (700, 2, 2)
+STOP_SECONDS = 20  # after a signal, for the requests in progress
 
 
-def serve(paths: Sequence[Path], load: Callable[[Path], Voice], *, host: str, port: int) -> None:
+def serve(
+    paths: Sequence[Path],
+    load: Callable[[Path], Voice],
+    *,
+    host: str,
+    port: int,
+    origins: Sequence[str] = (),
+) -> None:
+    _check_origins(origins)
     key = os.environ.get(KEY_VARIABLE) or None
     if not (key or _is_loopback(host)):
         raise UserError(
@@ -46,11 +65,18 @@ def serve(paths: Sequence[Path], load: Callable[[Path], Voice], *, host: str, po
         # An encoder's buffers are in reference cycles, so only frequent collections free them.
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)
-        config = uvicorn.Config(build_app(voices, key), log_level="warning", ws="none")
+        config = uvicorn.Config(
+            build_app(voices, key, origins),
+            log_level="warning",
+            ws="none",
+            timeout_graceful_shutdown=STOP_SECONDS,
+        )
         uvicorn.Server(config).run([listener])  # on a signal, it finishes the requests in progress
 
 
-def build_app(voices: Mapping[str, Voice], key: str | None = None) -> FastAPI:
+def build_app(
+    voices: Mapping[str, Voice], key: str | None = None, origins: Sequence[str] = ()
+) -> FastAPI:
     async def authorize(request: Request) -> None:
         given = request.headers.get("authorization", "").encode("latin-1")
         if key and not secrets.compare_digest(given, b"Bearer " + os.fsencode(key)):
@@ -61,6 +87,15 @@ def build_app(voices: Mapping[str, Voice], key: str | None = None) -> FastAPI:
             raise ApiError(403, f"Use the name localhost, or start the server with {KEY_VARIABLE}.")
 
     app, scheduler = FastAPI(openapi_url=None), Scheduler()
+    choices = _voice_choices(voices)
+    if origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=[IGNORED_HEADER, SKIPPED_HEADER],
+        )
     api = APIRouter(prefix="/v1", dependencies=[Depends(authorize)])
 
     @api.post("/audio/speech")
@@ -72,12 +107,16 @@ def build_app(voices: Mapping[str, Voice], key: str | None = None) -> FastAPI:
         facts = {"object": "model", "created": 0, "owned_by": "sifivits"}
         return {"object": "list", "data": [{"id": name, **facts} for name in voices]}
 
+    @api.get("/audio/models")  # Open WebUI's form of the same list
+    async def audio_models() -> dict[str, Any]:
+        return {"models": [{"id": name, "name": name} for name in voices]}
+
     @api.get("/audio/voices")
     async def list_voices() -> dict[str, Any]:
         keys = ("speakers", "styles", "languages", "sample_rate")
         listed = [
             {"id": name, "name": name} | {fact: getattr(voice, fact) for fact in keys}
-            for name, voice in voices.items()
+            for name, (voice, _) in choices.items()
         ]
         return {"voices": listed}
 
@@ -97,22 +136,45 @@ def build_app(voices: Mapping[str, Voice], key: str | None = None) -> FastAPI:
     return app
 
 
+def _voice_choices(voices: Mapping[str, Voice]) -> dict[str, tuple[Voice, str | None]]:
+    """Each voice, and the speakers of a voice with several. A repeated name is `voice/speaker`."""
+    choices: dict[str, tuple[Voice, str | None]] = {name: (voices[name], None) for name in voices}
+    for name, voice in voices.items():
+        for speaker in voice.speakers if len(voice.speakers) > 1 else ():
+            choices[f"{name}/{speaker}" if speaker in choices else speaker] = voice, speaker
+    return choices
+
+
 def _choose_voice(
     voices: Mapping[str, Voice], request: SpeechRequest
 ) -> tuple[Voice, SpeechRequest]:
     """`voice` names a voice or a speaker. `model` says which voice to look in first."""
     name = request.voice.id if isinstance(request.voice, VoiceId) else request.voice
-    if name and name in voices:
-        return voices[name], request
-    default = voices.get(request.model or "", next(iter(voices.values())))
-    for voice in (default, *voices.values()):
-        if name in voice.speakers:
-            speaker = name if request.speaker is None else request.speaker
-            return voice, request.model_copy(update={"speaker": speaker})
-    if name is None or name in OPENAI_VOICES:
-        return default, request
-    known = dict.fromkeys([*voices, *(x for voice in voices.values() for x in voice.speakers)])
-    raise ApiError(400, f"There is no voice {name!r}. Use one of {some_of(known)}.", "voice")
+    default, listed = (
+        voices.get(request.model or "", next(iter(voices.values()))),
+        _voice_choices(voices),
+    )
+    in_order = [
+        *((key, (voice, None)) for key, voice in voices.items()),
+        *((x, (voice, x)) for voice in (default, *voices.values()) for x in voice.speakers),
+        *listed.items(),
+        *((key, (default, None)) for key in ("", *OPENAI_VOICES)),
+    ]
+    for spelling in (str, str.casefold):
+        for key, (voice, speaker) in in_order:
+            if spelling(key) == spelling(name or ""):
+                chosen = speaker if request.speaker is None else request.speaker
+                return voice, request.model_copy(update={"speaker": chosen})
+    raise ApiError(400, f"There is no voice {name!r}. Use one of {some_of(listed)}.", "voice")
+
+
+def _check_origins(origins: Sequence[str]) -> None:
+    for origin in origins:
+        if not re.fullmatch(r"[a-z][a-z0-9+.-]*://[^/*\sA-Z]+", origin):
+            raise UserError(
+                f"--allow-origin {origin} would match no page. Give a scheme and a host in lower "
+                "case, without a path or a wildcard, as in http://localhost:3000."
+            )
 
 
 def voice_names(paths: Sequence[Path]) -> dict[str, Path]:

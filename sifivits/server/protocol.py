@@ -1,17 +1,21 @@
 """The requests and errors of OpenAI's speech API, with our extra fields and our limits."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from fastapi import Request
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from starlette.requests import ClientDisconnect
 
 from sifivits.config.schema import DEFAULT_NOISE_SCALE
 
 MAX_CHARACTERS, MAX_BODY_BYTES, BODY_SECONDS = 4096, 65536, 10
 PCM_RATE = 24000
+IGNORED_HEADER, SKIPPED_HEADER = "x-ignored-fields", "x-skipped-text"
+MAX_HEADER_ITEMS, MAX_ITEM_CHARACTERS = 12, 20  # proxies refuse more than 4 KiB of headers
 # Many programs send one of these without asking their user. They mean the first voice.
 OPENAI_VOICES = {
     *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"),
@@ -40,12 +44,11 @@ class VoiceId(BaseModel):
 
 
 class SpeechRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
     input: Annotated[str, Field(min_length=1, max_length=MAX_CHARACTERS)]
     model: Name | None = None
     voice: Name | VoiceId | None = None
-    instructions: str | None = None
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
     stream_format: Literal["audio", "sse"] = "audio"
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1.0
@@ -59,9 +62,22 @@ class SpeechRequest(BaseModel):
     noise: float = DEFAULT_NOISE_SCALE
     language: Name | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        """Many clients send null for a field that their user has not set."""
+        if not isinstance(fields, dict):
+            return fields
+        return {name: value for name, value in fields.items() if value is not None}
+
+    @property
+    def ignored(self) -> list[str]:
+        """The fields that have no effect here, such as `instructions`."""
+        return list(self.model_extra or ())
+
     @property
     def options(self) -> dict[str, Any]:
-        others = {"input", "model", "voice", "instructions", "response_format", "stream_format"}
+        others = {"input", "model", "voice", "response_format", "stream_format", *self.ignored}
         rate = PCM_RATE if self.response_format == "pcm" else None
         return self.model_dump(exclude=others) | {"sample_rate": rate}
 
@@ -72,15 +88,17 @@ async def read_request(request: Request) -> SpeechRequest:
     if media_type.strip().lower() != "application/json":
         raise ApiError(415, "Send the body as JSON, with Content-Type: application/json.")
     try:
-        parsed = SpeechRequest.model_validate_json(await _read_body(request))
+        return SpeechRequest.model_validate_json(await _read_body(request))
     except ValidationError as error:
         first = error.errors()[0]
         param = str(first["loc"][0])[:100] if first["loc"] else None
         raise ApiError(400, f"{param or 'The body'}: {first['msg']}.", param) from error
-    if parsed.instructions:
-        message = "These voices do not follow instructions. Use style, pitch or speed instead."
-        raise ApiError(400, message, "instructions")
-    return parsed
+
+
+def list_header(items: Iterable[str]) -> bytes:
+    """The items are a user's text, so each is percent-encoded, and a long list is cut."""
+    shown = list(dict.fromkeys(items))[:MAX_HEADER_ITEMS]
+    return ",".join(quote(item[:MAX_ITEM_CHARACTERS], safe="") for item in shown).encode()
 
 
 async def _read_body(request: Request) -> bytes:

@@ -9,24 +9,34 @@ from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import numpy as np
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
 
 from sifivits.audio.compression import CODECS, Encoder
-from sifivits.inference.speech import Speech
+from sifivits.audio.io import Wave
 from sifivits.inference.voice import Voice
-from sifivits.server.protocol import ApiError, SpeechRequest
+from sifivits.server.protocol import (
+    IGNORED_HEADER,
+    SKIPPED_HEADER,
+    ApiError,
+    SpeechRequest,
+    list_header,
+)
+from sifivits.text.skipped import collect_skipped
+from sifivits.text.tokenizer import NothingToSayError
 from sifivits.utils.errors import BrokenVoiceError, UserError
 
 log = logging.getLogger(__name__)
 
 MAX_REQUESTS = 32  # in progress or waiting
 SEND_SECONDS = 120  # a client that reads nothing for this long loses its place
+SILENT_SAMPLES = 4096  # the reply to a text without speech, such as an emoji
 THREAD_NAME = "synthesis"
 
 
 class Scheduler:
-    """One thread does all synthesis, because espeak and OpenJTalk are not thread-safe.
+    """One thread does all synthesis, because OpenJTalk is not thread-safe.
 
     A request queues only its next sentence, so a long text cannot starve a short one.
     """
@@ -34,7 +44,7 @@ class Scheduler:
     def __init__(self) -> None:
         self.requests, self._thread = 0, ThreadPoolExecutor(1, THREAD_NAME)
 
-    async def next(self, chunks: Iterator[Speech]) -> Speech | None:
+    async def next(self, chunks: Iterator[Wave]) -> Wave | None:
         return await asyncio.wrap_future(self._thread.submit(next, chunks, None))
 
 
@@ -44,6 +54,7 @@ class SpeechResponse(Response):
     def __init__(self, scheduler: Scheduler, voice: Voice, request: SpeechRequest) -> None:
         super().__init__()
         self._scheduler, self._voice, self._request = scheduler, voice, request
+        self._skipped: list[str] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._scheduler.requests >= MAX_REQUESTS:
@@ -51,16 +62,18 @@ class SpeechResponse(Response):
         self._scheduler.requests += 1
         try:
             await self._respond(Request(scope, receive), send)
+        except asyncio.CancelledError:  # uvicorn would print a traceback
+            log.warning("A reply was cut short, because the server is stopping.")
         finally:
             self._scheduler.requests -= 1
 
     async def _respond(self, client: Request, send: Send) -> None:
         is_sse, has_started = self._request.stream_format == "sse", False
         media = "text/event-stream" if is_sse else CODECS[self._request.response_format].media_type
-        headers = [(b"content-type", media.encode())]
         try:
             async for block in self._blocks(client):
                 if not has_started:
+                    headers = [(b"content-type", media.encode()), *self._notices()]
                     await send({"type": "http.response.start", "status": 200, "headers": headers})
                 has_started, audio = True, base64.b64encode(block).decode() if is_sse else ""
                 body = _event("delta", audio=audio) if is_sse else block
@@ -89,8 +102,10 @@ class SpeechResponse(Response):
         while (chunk := await self._scheduler.next(chunks)) is not None:
             if await client.is_disconnected():
                 return
-            encoder = encoder or Encoder(file, form, chunk.sample_rate)
-            await asyncio.to_thread(encoder.write, chunk.audio)
+            encoder = encoder or Encoder(
+                file, form, self._request.options["sample_rate"] or self._voice.sample_rate
+            )
+            await asyncio.to_thread(encoder.write, chunk)
             if file is not buffer and (block := buffer.getvalue()):
                 buffer.truncate(buffer.seek(0))
                 yield block
@@ -98,10 +113,19 @@ class SpeechResponse(Response):
             encoder.close()
             yield buffer.getvalue()
 
-    def _chunks(self) -> Iterator[Speech]:
-        yield from self._voice.stream(
-            self._request.input, **self._request.options, check_first=True
-        )
+    def _chunks(self) -> Iterator[Wave]:
+        text, options = self._request.input, self._request.options
+        try:
+            with collect_skipped() as self._skipped:
+                sentences = self._voice.stream(text, **options, check_first=True)
+        except NothingToSayError:  # a chat program sends each sentence, and stops at an error
+            yield np.zeros(SILENT_SAMPLES, np.float32)
+        else:
+            yield from (sentence.audio for sentence in sentences)
+
+    def _notices(self) -> list[tuple[bytes, bytes]]:
+        lists = {IGNORED_HEADER: self._request.ignored, SKIPPED_HEADER: self._skipped}
+        return [(name.encode(), list_header(items)) for name, items in lists.items() if items]
 
 
 def _event(name: str, **fields: object) -> bytes:

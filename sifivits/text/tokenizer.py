@@ -17,6 +17,7 @@ from sifivits.text.normalization.say_as import spoken_as
 from sifivits.text.phonemizer import Phonemizer
 from sifivits.text.segments import TextSegment, plain_segments, split_text
 from sifivits.text.sentences import cap_length, split_sentences
+from sifivits.text.skipped import note_skipped
 from sifivits.text.ssml import Break
 from sifivits.text.symbols import SymbolTable, TokenSequence
 from sifivits.text.words import words_of
@@ -30,6 +31,10 @@ NEAREST_MARK = {"?": ".", "!": ".", ";": ",", ":": ","}
 
 class UnspeakableError(UserError):
     """The voice cannot speak this text."""
+
+
+class NothingToSayError(UnspeakableError):
+    """The text has no sound that the voice can make."""
 
 
 class TokenizedSentence(NamedTuple):
@@ -107,12 +112,13 @@ class Tokenizer:
             tokenized = self._tokenize_sentence(segment, self.symbols.known(sentence))
             has_text, has_speech = True, has_speech or bool(tokenized.sequences)
             yield tokenized
+        note_skipped(sorted(unknown))
         if not has_text:
-            raise UnspeakableError("There is no text to speak. Give some text.")
+            raise NothingToSayError("There is no text to speak. Give some text.")
         listed = some_of(map(repr, sorted(unknown)), limit=20)
         if not has_speech:
             cause = f"It does not know {listed}" if unknown else "The text gives no phonemes"
-            raise UnspeakableError(
+            raise NothingToSayError(
                 f"This voice can speak nothing of the text. {cause}. "
                 "Write the text like the voice's training transcripts."
             )

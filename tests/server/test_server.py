@@ -8,6 +8,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import unquote
 
 import httpx
 import numpy as np
@@ -20,7 +21,7 @@ from sifivits import Voice
 from sifivits.audio.decoding import decode
 from sifivits.cli import main
 from sifivits.server import streaming
-from sifivits.server.app import build_app, voice_names
+from sifivits.server.app import STOP_SECONDS, build_app, voice_names
 
 LONG = "ma so ti lu. " * 300
 
@@ -37,7 +38,7 @@ def client(voice):
 
 def test_the_official_client_fairness_and_sigterm(lively, voice, tmp_path):
     environment = os.environ | {"SIFIVITS_API_KEY": "secret"}
-    command = [*COMMAND, "serve", str(lively), "--port", "0", "--skip-unknown"]
+    command = [*COMMAND, "serve", str(lively), "--port", "0"]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
@@ -95,7 +96,7 @@ def use_server(client, voice, folder):
         ({"input": 'ma. <voice name="bo">so</voice>'}, 400, "'bo'"),
         ({"speed": 5}, 400, "speed: "),
         ({"pitch": 99}, 400, "pitch"),
-        ({"instructions": "Whisper."}, 400, "do not follow instructions"),
+        ({"response_format": "ogg", "user": "u"}, 400, "response_format: "),
     ],
 )
 def test_mistakes_get_openais_error_shape(client, fields, status, message):
@@ -123,6 +124,82 @@ def test_lists_events_and_guards(client, monkeypatch, capsys):
     monkeypatch.delenv("SIFIVITS_API_KEY", raising=False)
     assert main(["serve", "missing.onnx", "--host", "0.0.0.0"]) == 2
     assert "needs an API key" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("fields", "ignored"),
+    [
+        ({"instructions": "Read it aloud.", "voice": "ash"}, "instructions"),  # the Agents SDK
+        (
+            {"stream": True, "user": "u", "voice": "Alloy", "sample_rate": 8},
+            "stream,user,sample_rate",
+        ),
+        (
+            dict.fromkeys(["speed", "response_format", "stream_format", "pitch", "instructions"]),
+            None,
+        ),
+        ({"voice": "HIGH", "a\r\nb: c": 1}, "a%0D%0Ab%3A%20c"),
+    ],
+)
+def test_fields_without_effect_are_named_and_change_nothing(client, fields, ignored):
+    plain, reply = (
+        client.post("/v1/audio/speech", json={"input": "ma so", "seed": 0} | more)
+        for more in ({}, fields)
+    )
+    assert (reply.status_code, reply.content) == (200, plain.content)
+    assert reply.headers.get("x-ignored-fields") == ignored
+
+
+@pytest.mark.parametrize(
+    ("text", "has_speech", "skipped"),
+    [("...", False, ""), ("🙂", False, "🙂"), ("ma ж so", True, "ж"), (" ", False, "")],
+)
+def test_what_cannot_be_spoken_is_left_out_and_named(lively, text, has_speech, skipped):
+    app = build_app({"mine": Voice.load(lively, skip_unknown=True, normalize=True)})
+    body = {"input": text, "response_format": "pcm"}
+    reply = TestClient(app, "http://localhost").post("/v1/audio/speech", json=body)
+    samples = np.frombuffer(reply.content, "<i2")
+    assert (reply.status_code, len(samples) > 0, samples.any()) == (200, True, has_speech)
+    assert skipped in unquote(reply.headers.get("x-skipped-text", ""))
+
+
+def test_open_webuis_lists_and_origins(voice, client, capsys):
+    app = build_app({"a": voice, "b": voice}, origins=["http://localhost:3000"])
+    both = TestClient(app, "http://localhost")
+    assert [x["id"] for x in both.get("/v1/audio/models").json()["models"]] == ["a", "b"]
+    names = [x["id"] for x in both.get("/v1/audio/voices").json()["voices"]]
+    assert names == ["a", "b", "high", "low", "b/high", "b/low"]
+    high, low, also_low = (
+        both.post("/v1/audio/speech", json={"input": "ma", "seed": 0, "voice": name}).content
+        for name in ("high", "low", "b/low")
+    )
+    assert high != low == also_low
+
+    def is_allowed(server, origin):
+        headers = {"origin": origin, "access-control-request-method": "POST"}
+        return server.options("/v1/audio/speech", headers=headers).status_code == 200
+
+    assert is_allowed(both, "http://localhost:3000")
+    assert not is_allowed(both, "http://localhost:3001")
+    assert not is_allowed(client, "http://localhost:3000")
+    assert main(["serve", "missing.onnx", "--allow-origin", "*"]) == 2
+    assert "would match no page" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_sigterm_ends_the_server_while_a_client_reads_nothing(lively):
+    command = [*COMMAND, "serve", str(lively), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(line for line in server.stderr if line.startswith("Serving")).split()[-1]
+            body = {"input": LONG, "speed": 0.25, "stream_format": "sse", "response_format": "pcm"}
+            with httpx.stream(
+                "POST", f"{url}/audio/speech", json=body, trust_env=False, timeout=60
+            ):
+                server.send_signal(signal.SIGTERM)
+                assert "Traceback" not in server.communicate(timeout=STOP_SECONDS + 10)[1]
+        finally:
+            server.kill()
 
 
 def test_checkpoints_of_one_step_are_named_by_their_runs():

@@ -6,6 +6,7 @@ It uses Piper's bridge, so that the symbols are the same as Piper's.
 import contextlib
 import functools
 import re
+import threading
 import unicodedata
 from collections.abc import Callable, Sequence
 
@@ -34,6 +35,7 @@ VOICES = {
 }
 WITHOUT_VOWELS = {"th": "Thai", "he": "Hebrew", "ar": "Arabic without vowel marks"}
 _SIGNS = re.compile("([ªº№¼-¾⅐-⅞²³])")
+_LOCK = threading.Lock()  # espeak has one current voice for the whole process
 KEPT_MARKS = " ,.;:!?"
 VOWELS = "aeiouyæɐɑɒɔəɘɚɛɜɝɞɤɨɪɯɵøœʉʊʌʏ"
 
@@ -80,7 +82,7 @@ def find_voice(language: str) -> str | None:
     for name in (VOICES.get(name, name) for name in (code, code.partition("-")[0])):
         with contextlib.suppress(RuntimeError):  # this is how the bridge says that it lacks a voice
             if re.fullmatch("[a-z0-9-]{1,30}", name):
-                _bridge()(name, "a")
+                _espeak(name, "a")
                 return name
     return None
 
@@ -104,13 +106,18 @@ def _ipa(voice: str, text: str) -> list[str]:
     # The bridge would run the words on both sides of an ellipsis together.
     text = normalize_whitespace(text.replace("...", ", "))
     return ipa_symbols(
-        normalize_whitespace(" ".join("".join(sentence) for sentence in _bridge()(voice, text)))
+        normalize_whitespace(" ".join("".join(sentence) for sentence in _espeak(voice, text)))
     )
 
 
 @functools.lru_cache(maxsize=2**14)
 def _phonemize_word(voice: str, word: str) -> str:
     return word if word in KEPT_MARKS else "".join(_ipa(voice, word))
+
+
+def _espeak(voice: str, text: str) -> list[list[str]]:
+    with _LOCK:
+        return _bridge()(voice, text)
 
 
 @functools.cache

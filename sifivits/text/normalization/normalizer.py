@@ -25,6 +25,7 @@ from sifivits.text.normalization.rules import (
     rewrite,
 )
 from sifivits.text.sentences import is_ordinal
+from sifivits.text.skipped import note_skipped
 
 SYMBOLS, PAUSES, OTHER_LANGUAGES, SPELLING = Rules(), Rules(), Rules(), Rules()
 DASHES = "—―–-"
@@ -75,7 +76,7 @@ class Normalizer:
 
     def __call__(self, text: str, language: str, fixed: Mapping[Span, str | None]) -> Rewritten:
         """No rule touches a `fixed` span. It gets the given words, or stays as it is for None."""
-        rules = [Rule(_EMOJI, lambda *_: "")]
+        rules = [Rule(_EMOJI, _leave_out)]
         if self.frontend == "chars":
             own = [*self._language_rules(language), *SPELLING]
             return rewrite(text, [*rules, *own, *PAUSES], language, fixed)
@@ -100,7 +101,12 @@ class Normalizer:
                 f"the word {match[0][:80]!r} is in a script that {language} does not use; write it "
                 "in the voice's script, or leave such words out with --skip-unknown"
             )
-        return ""
+        return _leave_out(match, language)
+
+
+def _leave_out(match: Match, _language: str) -> str:
+    note_skipped([match[0]])
+    return ""
 
 
 @functools.cache
