@@ -38,6 +38,7 @@ from sifivits.training.step import train_step
 DEVICE = torch.device("cuda", 0)
 # These only describe or allocate memory, and launch no kernel.
 WITHOUT_KERNEL = ("prim.", "profiler.", "aten.empty", "aten.new_empty", "aten._unsafe_view")
+UNUSED = ("Stream", "current_stream", "synchronize", "graph_pool_handle")
 
 
 class CountingMode(FakeTensorMode):
@@ -108,7 +109,7 @@ def pretending_to_have_a_gpu(mode: CountingMode) -> Iterator[None]:
         "torch.cuda.graph": mode.capturing,
         "torch.cuda.CUDAGraph": lambda: Mock(replay=partial(mode.calls.update, ["replay"])),
         "torch.cuda.stream": nullcontext,
-        **{f"torch.cuda.{name}": Mock() for name in ("Stream", "synchronize", "graph_pool_handle")},
+        **{f"torch.cuda.{name}": Mock() for name in UNUSED},
         "torch._subclasses.FakeTensor.data_ptr": lambda tensor: tensor.untyped_storage()._cdata,
         "torch.nn.Module.to": move_buffers,
         "torch.utils._foreach_utils._foreach_supported_types": [FakeTensor],  # as real tensors are

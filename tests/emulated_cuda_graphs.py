@@ -8,6 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 WAITING = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+UNUSED = ("Stream", "current_stream", "synchronize", "graph_pool_handle")
 
 
 class Graph:
@@ -63,7 +64,7 @@ def emulated_cuda_graphs():
         "torch.cuda.CUDAGraph": new_graph,
         "torch.cuda.graph": Recorder,
         "torch.cuda.stream": nullcontext,
-        **{f"torch.cuda.{name}": Mock() for name in ("Stream", "synchronize", "graph_pool_handle")},
+        **{f"torch.cuda.{name}": Mock() for name in UNUSED},
     }
     with ExitStack() as stack:
         for name, replacement in replacements.items():

@@ -104,13 +104,10 @@ def _with_implied(
     settings = settings | as_settings({key: implied[key] for key in implied.keys() - own})
     following = [key for key in validate(settings).schedule.fitted if key not in own]
     config = validate(settings := settings | as_settings({"schedule.fitted": following}))
-    if not resuming:  # the corpus or a budget may change this length later
-        steps = config.train.max_steps or start.train.max_steps or REFERENCE_STEPS
-        return settings | as_settings(fitted_values(config, steps))
-    end, old_end = config.schedule.steps, start.schedule.steps
-    if end and old_end and end != old_end:
-        return settings | as_settings(fitted_values(config, end, done=old_end))
-    return settings
+    if resuming:  # the checkpoint's step decides what can still change
+        return settings
+    steps = config.train.max_steps or start.train.max_steps or REFERENCE_STEPS
+    return settings | as_settings(fitted_values(config, steps))  # until the corpus is known
 
 
 def _implied(

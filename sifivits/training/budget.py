@@ -19,7 +19,7 @@ from sifivits.utils.files import write_json
 log = logging.getLogger(__name__)
 
 PLAN_FILE = "plan.json"
-FIRST_REVIEW = 6  # steps into a launch. The first step is not timed, because it allocates memory
+FIRST_TIMED_STEPS = 5  # after a step that is not timed, because it allocates memory
 REVIEW_SHARE, MAX_REVIEW_SECONDS, TIMED_REVIEWS = 0.02, 30.0, 8
 # A plan stands while its end is off by less than either share: of the budget, or of the time left.
 BUDGET_TOLERANCE, REMAINING_TOLERANCE = 0.02, 0.05
@@ -51,20 +51,18 @@ class Planner:
         self,
         budget_minutes: float | None,
         *,
-        step: int,
         spent_minutes: float,
         started: float,
+        wait_for_device: Callable[[], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """`started` is the clock's time at the launch, so that the budget includes the start."""
         self.budget = None if budget_minutes is None else 60 * budget_minutes
-        self.clock, self.first_step, self.origin = clock, step, started - 60 * spent_minutes
+        self.clock, self.origin = clock, started - 60 * spent_minutes
+        self.wait_for_device = wait_for_device
         self.validation_seconds = VALIDATION_SECONDS
         if self.budget is not None:
             self.validation_seconds = min(VALIDATION_SECONDS, MAX_VALIDATION_SHARE * self.budget)
-            if step == 0 and (excess := self.spent - MAX_START_SHARE * self.budget) > 0:
-                log.info("The start took over half of the budget. Training gets the other half.")
-                self.origin += excess
         self.validating = 0.0  # the seconds of all validations
         self.marks = deque[tuple[int, float]](maxlen=TIMED_REVIEWS)  # steps, and training seconds
 
@@ -86,19 +84,24 @@ class Planner:
         (first_step, first), (last_step, last) = self.marks[0], self.marks[-1]
         return max(last - first, 1e-6) / (last_step - first_step)
 
-    def is_due(self, step: int) -> bool:
-        """Call this after each step. Without a budget, only the first review is due."""
-        if not self.marks:
+    def is_due(self, step: int, *, has_new_speed: bool) -> bool:
+        """Call this after each step. Without a budget, a review is due once for each speed."""
+        if step == 1 and self.budget and (excess := self.spent - MAX_START_SHARE * self.budget) > 0:
+            log.info("The start took over half of the budget. Training gets the other half.")
+            self.origin += excess
+        if has_new_speed or not self.marks:
+            self.marks.clear()
             self.mark(step)
             return False
         if len(self.marks) == 1:
-            return step >= self.first_step + FIRST_REVIEW or self.seconds_left < 0
+            return step >= self.marks[0][0] + FIRST_TIMED_STEPS or self.seconds_left < 0
         if self.budget is None:
             return False
         period = min(REVIEW_SHARE * self.budget, MAX_REVIEW_SECONDS)
         return self.clock() - self.validating >= self.marks[-1][1] + period
 
     def mark(self, step: int) -> None:
+        self.wait_for_device()
         self.marks.append((step, self.clock() - self.validating))
 
     @contextmanager

@@ -4,6 +4,7 @@
 values that use a network's weights.
 """
 
+import warnings
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -62,7 +63,13 @@ class _Capture:
             self.outputs, self.output_structure = pytree.tree_flatten(result)
             return tuple(leaf for leaf in self.outputs if isinstance(leaf, Tensor))
 
-        with torch.autocast(device, enabled=False):  # the backward pass is captured here too
+        with (
+            torch.autocast(device, enabled=False),  # the backward pass is captured here too
+            torch.cuda.stream(torch.cuda.current_stream()),  # a failed capture leaves its own on
+            warnings.catch_warnings(),
+        ):
+            # The aliases' nodes are from the warm-up's stream, and no gradient is stored in them.
+            warnings.filterwarnings("ignore", "The AccumulateGrad node's stream does not match")
             self.graphed: Any = torch.cuda.make_graphed_callables(
                 flat_function, (*self.inputs, *aliases), allow_unused_input=True, pool=owner.pool
             )

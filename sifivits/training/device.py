@@ -100,6 +100,11 @@ def choose_kernels(config: TrainConfig, device: torch.device) -> None:
         torch.backends.cuda.enable_cudnn_sdp(False)  # it builds a slow plan for each new length
 
 
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
 def captures_graphs(config: TrainConfig, device: torch.device) -> bool:
     return device.type == "cuda" and config.compile is not False
 

@@ -1,18 +1,24 @@
 """The length of one run: choosing it for a corpus, taking it up again, and reaching it."""
 
+import logging
 import math
 
 import numpy as np
 
 from sifivits.checkpoint.files import GeneratorCheckpoint
 from sifivits.checkpoint.metadata import VoiceMetadata
-from sifivits.config.keys import settings_of, with_values
+from sifivits.config.keys import differences, settings_of, with_values
 from sifivits.config.length import default_steps, fitted
 from sifivits.config.schema import Config, TrainConfig
 from sifivits.data_utils.preprocess.corpus import Corpus
 from sifivits.data_utils.preprocess.resolve_config import finetune_step_factor
 from sifivits.data_utils.sampler import BucketSampler, TrainProgress, speaker_repeats
 from sifivits.training.budget import Plan, saved_plan
+from sifivits.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+LIMITS = ("train.max_steps", "train.max_epochs", "train.budget_minutes")
 
 
 def new_run_config(corpus: Corpus, base: VoiceMetadata | None, ranks: int) -> Config:
@@ -27,20 +33,54 @@ def new_run_config(corpus: Corpus, base: VoiceMetadata | None, ranks: int) -> Co
         minutes = sum(clip.seconds for clip in corpus.train) / 60
         factor = finetune_step_factor(minutes, config.data.language, base=base.config.data.language)
         steps = math.ceil(factor * steps)
-    config = with_values(config, {"train.max_steps": steps, "finetune.scale_steps": False})
+    is_chosen = {"train.default_epochs": None, "finetune.scale_steps": False}
+    config = with_values(config, {"train.max_steps": steps} | is_chosen)
     last = last_step(config.train, TrainProgress(), epoch_steps)
     return config if last is None else fitted(config, last)
 
 
 def resumed_config(saved: GeneratorCheckpoint, config: Config) -> Config:
-    """A budget changes the schedules during a launch, so the checkpoint has their values."""
-    if saved_plan(saved.content) is None:
-        return config
-    stored = settings_of(saved.voice.config)
-    config = with_values(config, {key: stored[key] for key in config.schedule.fitted})
-    if config.train.budget_minutes is None and config.train.max_steps is not None:
-        return fitted(config, config.train.max_steps, saved.content["step"])
-    return config
+    """Continue the checkpoint's schedules, and fit them again if the user has moved their end."""
+    old, plan, content = saved.voice.config, saved_plan(saved.content), saved.content
+    progress = TrainProgress(content["step"], content["iteration"], content["batches_done"])
+    _check_budget(config, old, plan)
+    if plan is not None:  # a budget changes the schedules during a launch
+        values = {key: settings_of(old)[key] for key in config.schedule.fitted}
+        if not any(settings_of(config)[key] for key in LIMITS):
+            values["train.max_steps"] = plan.steps
+        config = with_values(config, values)
+    end, train = config.schedule.steps, config.train
+    if (
+        end
+        and "schedule.steps" in config.schedule.fitted
+        and differences(old=old, new=config).keys() & LIMITS
+    ):
+        epoch_steps = (
+            (progress.step - progress.batch) / progress.epoch
+            if progress.epoch
+            else end / (old.train.max_epochs or 1)
+        )
+        last = last_step(
+            train, progress, round(epoch_steps), plan if train.budget_minutes else None
+        )
+        end = max(end, last or end)  # a lower limit only pauses the run
+    return fitted(config, end, progress.step) if end and end != old.schedule.steps else config
+
+
+def _check_budget(config: Config, old: Config, plan: Plan | None) -> None:
+    budget = config.train.budget_minutes
+    if budget is None or budget == old.train.budget_minutes:
+        return
+    if plan is not None and budget <= plan.spent_minutes:
+        raise UserError(
+            f"train.budget_minutes is {budget:g}, but the run has already used "
+            f"{plan.spent_minutes:.1f} minutes. The budget is the total, so raise it."
+        )
+    if config.schedule.name != "cosine":
+        log.warning(
+            "The budget ends the run, but only a cosine lowers the learning rate by then. "
+            "To use one, start a new run with the budget."
+        )
 
 
 def reached_limit(config: TrainConfig, progress: TrainProgress, plan: Plan | None) -> str | None:

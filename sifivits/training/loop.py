@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from statistics import fmean
 
 import torch
@@ -21,7 +22,7 @@ from sifivits.training.accumulation import Metrics
 from sifivits.training.best import after_validation
 from sifivits.training.budget import Planner, write_plan
 from sifivits.training.checkpointing import load_set, prune, save_set
-from sifivits.training.device import count_workers, describe
+from sifivits.training.device import count_workers, describe, synchronize
 from sifivits.training.distributed import DistContext
 from sifivits.training.finetune.fit_posterior import PosteriorFit
 from sifivits.training.finetune.warm_start import warm_start
@@ -57,6 +58,7 @@ log = logging.getLogger(__name__)
 TRAINING_MEMORY_HINT = (
     "Stop other programs that use it, lower data.max_seconds, or set train.compile=false"
 )
+PAUSES = ("a signal", "train.max_minutes")
 VALIDATION_MEMORY_HINT = "Validation vocodes whole clips, so lower data.max_seconds"
 
 
@@ -87,6 +89,8 @@ def run(setup: RunSetup, dist: DistContext) -> State:
     log.info(
         "Stopped at step %d by %s. The voice is %s.", state.progress.step, reason, setup.folder
     )
+    if reason in PAUSES:
+        log.info("The run is not finished. To continue it, run the same command again.")
     return state
 
 
@@ -138,9 +142,9 @@ class Loop:
             log.info("The run ends at step %d, after %.1f epochs.", last, self.epochs_at(last))
         self.planner = Planner(
             train.budget_minutes,
-            step=start.step,
             spent_minutes=setup.spent_minutes,
             started=setup.started,
+            wait_for_device=partial(synchronize, self.dist.device),
         )
         minutes = None if train.max_minutes is None else train.max_minutes - minutes_spent
         self.console = ConsoleLogger(first=start.step, last=last, max_minutes=minutes)
@@ -186,7 +190,9 @@ class Loop:
                         self.logger.check()
                     batch, indices = next(batches)
                 metrics = self.step(batch, indices)
-                is_due = self.planner.is_due(indices.after.step) and self.dist.is_main
+                step = indices.after.step
+                is_slower = step == self.config.schedule.waveform_adversarial_start + 1
+                is_due = self.planner.is_due(step, has_new_speed=is_slower) and self.dist.is_main
                 signalled, late, is_due = self.dist.any(
                     self.stop_signal.is_set(), self.console.out_of_time, is_due
                 )

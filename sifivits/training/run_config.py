@@ -20,7 +20,7 @@ from sifivits.checkpoint.migration import migrate
 from sifivits.config.checks import SCHEDULES
 from sifivits.config.keys import flatten, keys_with, settings_of
 from sifivits.config.layers import ConfigLayers, Setting, Settings, read_layers
-from sifivits.config.loading import is_unset, resolve, validate, value_if_unset
+from sifivits.config.loading import LENGTH_KEYS, is_unset, resolve, validate, value_if_unset
 from sifivits.config.parsing import read_tree, write_yaml
 from sifivits.config.schema import Config, Role
 from sifivits.utils.errors import UserError, did_you_mean, some_of
@@ -160,7 +160,7 @@ def _parent_settings(location: Path) -> tuple[Path, Settings]:
     settings = {key: Setting(values[key], str(path), from_user=False) for key in values}
     if (path.parent / CONFIG_FILE).is_file():
         latest = _stored_settings(path.parent)
-        keys = {*keys_with(Role.PATH), *SCHEDULE_ENDS, "train.max_steps", "train.max_epochs"}
+        keys = {*keys_with(Role.PATH), *SCHEDULE_ENDS, *LENGTH_KEYS}
         settings |= {key: latest[key] for key in keys & latest.keys()}
     return path, settings
 

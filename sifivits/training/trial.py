@@ -8,19 +8,20 @@ import gc
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from sifivits.batch import Batch, map_tensors
+from sifivits.batch import Batch
 from sifivits.data_utils.sampler import TrainProgress
 from sifivits.training.checkpointing import layer_of
 from sifivits.training.guards import is_out_of_memory
 from sifivits.training.state import State
 from sifivits.training.step import train_step
+from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -43,18 +44,20 @@ def run_trials(state: State, batches: Sequence[Batch]) -> None:
 
     `batches` has one batch of each shape. All graphs are made here, so no later step waits for one.
     """
-    plain = _fit_to_memory(state, batches)
-    if state.micro_batches > 1:
-        state.fast.captures = False
-    while state.fast.enabled:
-        _free_memory(state)
-        problems = state.dist.gather(_try_fast_path(state, batches, plain))
-        if not (problem := next(filter(None, problems), None)):
-            break
-        kind = "compiled" if state.fast.compiles else "captured"
-        state.fast.fall_back()
-        slower = "only CUDA graphs" if state.fast.enabled else "the slower plain step"
-        log.warning("Training uses %s, because the %s step %s.", slower, kind, problem)
+    with _restoring(state) as trial:
+        plain = _fit_to_memory(state, trial, batches)
+        if state.micro_batches > 1:
+            state.fast.captures = False
+        while state.fast.enabled:
+            _free_memory(state)
+            problems = state.dist.gather(_try_fast_path(state, trial, batches, plain))
+            if not (problem := next(filter(None, problems), None)):
+                break
+            kind = "compiled" if state.fast.compiles else "captured"
+            _check_device(state, problem)
+            state.fast.fall_back()
+            slower = "only CUDA graphs" if state.fast.enabled else "the slower plain step"
+            log.warning("Training uses %s, because the %s step %s.", slower, kind, problem)
     state.fast.is_final = True
     _free_memory(state)
 
@@ -79,7 +82,7 @@ def disagreement(*, fast: TrialResult, plain: TrialResult) -> str | None:
     return None
 
 
-def _fit_to_memory(state: State, batches: Sequence[Batch]) -> list[TrialResult]:
+def _fit_to_memory(state: State, trial: "_Trial", batches: Sequence[Batch]) -> list[TrialResult]:
     """Split the batch until the plain step fits on every rank, and return that step's results."""
     train = state.config.train
     for split in (
@@ -87,7 +90,7 @@ def _fit_to_memory(state: State, batches: Sequence[Batch]) -> list[TrialResult]:
     ):
         state.micro_batches, results = train.accumulation * split, None
         try:
-            results = [_trial(state, batch, fast=False) for batch in batches]
+            results = [trial(batch, fast=False) for batch in batches]
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
@@ -104,27 +107,55 @@ def _fit_to_memory(state: State, batches: Sequence[Batch]) -> list[TrialResult]:
 
 
 def _try_fast_path(
-    state: State, batches: Sequence[Batch], plain: Sequence[TrialResult]
+    state: State, trial: "_Trial", batches: Sequence[Batch], plain: Sequence[TrialResult]
 ) -> str | None:
     """Return what is wrong with the fast path, if anything is."""
     if state.fast.compiles:
         log.info("Compiling the step. That takes minutes, unless the result is in the cache.")
     for batch, expected in zip(batches, plain, strict=True):
         try:
-            if problem := disagreement(fast=_trial(state, batch, fast=True), plain=expected):
+            if problem := disagreement(fast=trial(batch, fast=True), plain=expected):
                 return problem
         except Exception as error:  # noqa: BLE001, as compilers raise errors of every kind
             return f"fails ({type(error).__name__}: {str(error).strip()[:300]})"
     return None
 
 
-def _trial(state: State, batch: Batch, *, fast: bool) -> TrialResult:
-    """Take each step from the same weights, and return the last."""
-    with _restoring(state) as reset_weights:
+def _check_device(state: State, problem: str) -> None:
+    """A capture that fails halfway can leave CUDA's random generator unusable."""
+    try:
+        torch.randn(1, device=state.dist.device)
+    except RuntimeError as error:
+        raise UserError(
+            f"The fast step {problem}, and the GPU cannot continue after that. "
+            "Run again with train.compile=false."
+        ) from error
+
+
+class _Trial:
+    """Takes steps on one rank alone, each from the same weights."""
+
+    def __init__(self, state: State) -> None:
+        self.state, random = state, torch.Generator().manual_seed(0)
+        self.live = [x.detach() for one in state.trainables.values() for x in one.parameters]
+        self.start = [
+            x.clone()
+            if x.any()
+            else ZERO_WEIGHT_NOISE * torch.randn(x.shape, generator=random).to(x)
+            for x in self.live
+        ]
+
+    def __call__(self, batch: Batch, *, fast: bool) -> TrialResult:
+        state = self.state
         state.fast.is_paused = not fast
-        for _ in range(TRIAL_STEPS):
-            reset_weights()
-            metrics = train_step(state, batch)
+        state.reset_scaler(TRIAL_LOSS_SCALE)
+        for trainable in state.trainables.values():
+            trainable.optimizer.zero_grad()
+            trainable.optimizer.state.clear()
+        with state.without_collectives():
+            for _ in range(TRIAL_STEPS):
+                torch._foreach_copy_(self.live, self.start)
+                metrics = train_step(state, batch)
         losses = {name: float(metrics[name]) for name in metrics if name.startswith("loss/")}
         gradients = {name: _gradients(one.network) for name, one in state.trainables.items()}
         return TrialResult(losses, gradients)
@@ -139,8 +170,8 @@ def _gradients(network: torch.nn.Module) -> dict[str, Tensor]:
 
 
 @contextmanager
-def _restoring(state: State) -> Iterator[Callable[[], None]]:
-    """Train alone and with each discriminator that the run will use. Then put everything back.
+def _restoring(state: State) -> Iterator[_Trial]:
+    """Train with each discriminator that the run will use. Then put everything back.
 
     The steps without a discriminator need no trial, because they replay some of the same graphs.
     """
@@ -148,23 +179,8 @@ def _restoring(state: State) -> Iterator[Callable[[], None]]:
     starts = (schedule.waveform_adversarial_start, schedule.duration_adversarial_start)
     reached = [start for start in starts if start < (state.config.train.max_steps or math.inf)]
     state.progress = TrainProgress(max([state.progress.step, *reached]))
-    state.reset_scaler(TRIAL_LOSS_SCALE)
-    random = torch.Generator().manual_seed(0)
-
-    def without_zeros(weight: Tensor) -> Tensor:
-        if weight.any() or not weight.is_floating_point():
-            return weight
-        return ZERO_WEIGHT_NOISE * torch.randn(weight.shape, generator=random)
-
-    weights = {name: map_tensors(dict(before[name]["model"]), without_zeros) for name in before}
-
-    def reset_weights() -> None:
-        for name, trainable in state.trainables.items():
-            trainable.network.load_state_dict(weights[name])
-
     try:
-        with state.without_collectives():
-            yield reset_weights
+        yield _Trial(state)
     finally:
         state.fast.is_paused = False
         state.load_state_dict(before)

@@ -1,6 +1,7 @@
 """Schedules that follow the length of a run, its default length, and its budget."""
 
 import json
+import re
 from functools import partial
 
 import pytest
@@ -56,6 +57,7 @@ def test_the_default_length_follows_the_corpus_and_the_ranks(filelist, tmp_path,
         reading = [f"data.train={filelist}", "data.frontend=chars", "data.val_clips=1"]
         config = config_of("22khz", *reading, "train.batch_size=1", *overrides)
         config = set_up_run(config, tmp_path, ranks=ranks).config
+        assert config.train.default_epochs is None  # so that another launch does not divide again
         return config.train.max_steps, config.schedule.steps
 
     assert end() == (2750, 2750)  # 250 epochs of 11 clips
@@ -117,7 +119,8 @@ def test_a_run_is_complete_at_its_budget_even_if_its_speed_changes(
     machine = Machine(monkeypatch, lambda step: 15 if step < 25 else later_seconds)
     assert_complete(train("train.budget_minutes=10"))
     assert machine.now == pytest.approx(600, rel=0.1)
-    assert (caplog.text.count("the plan is to end at") > 1) == (later_seconds != 15)
+    planned = set(re.findall(r"the plan is to end at step (\d+)", caplog.text))
+    assert (len(planned) > 1) == (later_seconds != 15)
     assert "by train.budget_minutes" in caplog.text
 
 
@@ -158,3 +161,29 @@ def test_a_step_limit_ends_a_budgeted_run_with_its_schedule(train, monkeypatch):
     run = train("train.budget_minutes=10", "train.max_steps=15")
     assert_complete(run)
     assert metrics_of(run)[-1]["step"] == 15
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "end"),
+    [
+        (["train.budget_minutes=10", "train.max_steps=8"], "train.max_steps=20", 20),
+        (["train.budget_minutes=10", "train.max_epochs=1"], "train.max_epochs=2", 22),
+    ],
+)
+def test_raising_a_limit_stretches_the_cosine(train, monkeypatch, first, second, end):
+    Machine(monkeypatch, lambda _: 1)
+    done = metrics_of(train(*first))[-1]["step"]
+    rates = [row["schedule/learning_rate"] for row in metrics_of(train(second))]
+    assert len(rates) == end
+    assert rates[done] > 4 * max(rates[done - 1], rates[-1])
+
+
+def test_a_slow_start_leaves_half_of_the_budget(train, monkeypatch, caplog):
+    machine = Machine(monkeypatch, lambda step: 20 if step else 700)
+    run = train("train.budget_minutes=10")
+    assert machine.now == pytest.approx(700 + 300, abs=60)
+    assert_complete(run)
+    with pytest.raises(UserError, match="has already used"):
+        train("train.budget_minutes=2")
+    train("train.budget_minutes=null")
+    assert "already reached train.max_steps" in caplog.text

@@ -1,6 +1,7 @@
 """Training throughput, and the progress that the terminal shows."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -112,8 +113,16 @@ class ConsoleLogger:
                 log.info("%s  %s", name, "  ".join(f"{k} {x:.2f}" for k, x in sources.items()))
 
     def _time_left(self, step: int) -> str:
-        minutes = [] if self.max_minutes is None else [self.max_minutes - self.minutes]
+        """The time to the end of the run, and to the pause at `train.max_minutes` before it."""
+        left, parts = math.inf, []
         if self.last is not None:
-            step_minutes = (time.monotonic() - self.steps_started) / 60 / (step - self.first)
-            minutes.append(step_minutes * (self.last - step))
-        return f"{format_duration(60 * max(0, min(minutes)))} left" if minutes else ""
+            left = (
+                (time.monotonic() - self.steps_started) / (step - self.first) * (self.last - step)
+            )
+            parts.append(f"{format_duration(max(0, left))} left")
+        if (
+            self.max_minutes is not None
+            and (pause := 60 * (self.max_minutes - self.minutes)) < left
+        ):
+            parts.append(f"pause in {format_duration(max(0, pause))}")
+        return ", ".join(parts)
