@@ -2,25 +2,38 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import soundfile
 import soxr
 from numpy.typing import NDArray
 
 MIN_RATE, MAX_RATE = 4000, 768_000
+UNREADABLE = "cannot be read"
 SILENT_PEAK = 1e-3  # -60 dB
 # A header may promise slightly more than is decoded, because of a codec's delay and padding.
 MISSING_SECONDS, MISSING_FRACTION = 0.15, 0.001
 # FFmpeg reads these formats' lengths from their headers. For others, it may only estimate them.
 FORMATS_WITH_LENGTH = {"flac", "aiff", "caf", "mov"}
 PLACEHOLDER_SIZE = 2**31 - 2**12  # a WAV that was written to a pipe claims at least this size
+SHORT_DATA_CHUNK = re.compile(
+    r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE
+)  # libsndfile's log
 
 
 class UnusableAudioError(Exception):
     """The message is printed after the file's path, so it has no subject: "is silent"."""
+
+
+class UnreadableError(UnusableAudioError):
+    """The system could not read the file, which may work the next time."""
+
+    def __init__(self, error: OSError) -> None:
+        super().__init__(f"{UNREADABLE} ({error.strerror})")
 
 
 class TooLongError(UnusableAudioError):
@@ -137,7 +150,7 @@ def _open(path: Path) -> Iterator[tuple[Any, float | None]]:
         cause = str(error.strerror).rstrip(".")
         raise UnusableAudioError(f"cannot be decoded ({cause}); save it as WAV or FLAC") from error
     except OSError as error:
-        raise UnusableAudioError(f"cannot be read ({error.strerror})") from error
+        raise UnreadableError(error) from error
 
 
 def _stated_seconds(container: Any, start: bytes) -> float | None:
@@ -158,12 +171,15 @@ def _check_rate(rate: int) -> None:
 
 def _check_wav_size(file: BinaryIO) -> bytes:
     """FFmpeg takes a truncated WAV for a shorter one. Return the start of the file."""
-    start, size = file.read(4096), file.seek(0, 2)
+    start = file.read(4096)
+    if start[:4] == b"RIFF":
+        file.seek(0)
+        with contextlib.suppress(soundfile.LibsndfileError):  # FFmpeg knows more codecs
+            if sizes := SHORT_DATA_CHUNK.search(soundfile.info(file).extra_info):
+                stated, found = map(int, sizes.groups())
+                if found < 0.99 * stated and stated < PLACEHOLDER_SIZE:
+                    raise _truncated(found / stated)
     file.seek(0)
-    if start[:4] == b"RIFF" and (at := start.find(b"data", 12) + 8) >= 8:
-        stated = int.from_bytes(start[at - 4 : at], "little")
-        if size - at < 0.99 * stated and stated < PLACEHOLDER_SIZE:
-            raise _truncated((size - at) / stated)
     return start
 
 

@@ -8,7 +8,6 @@ from sifivits.utils.errors import UserError
 from sifivits.utils.files import write_json
 
 FILE_NAME = "best.json"
-SPEAKING_METRIC = "text_mcd"  # the only one that measures the whole way from text to audio
 
 
 class BestCheckpoint(BaseModel):
@@ -20,19 +19,11 @@ class BestCheckpoint(BaseModel):
 
 class BestRecord(BaseModel):
     best: BestCheckpoint | None = None
-    later_steps_are_worse: bool = False
     former: list[int] = []  # steps that were the best by another metric, or on other clips
 
     @property
     def kept_steps(self) -> set[int]:
         return {*self.former, *([self.best.step] if self.best else [])}
-
-    @property
-    def speaking_step(self) -> int | None:
-        """The step with which the run folder speaks. None means the newest step."""
-        if self.best and self.best.metric == SPEAKING_METRIC and self.later_steps_are_worse:
-            return self.best.step
-        return None
 
 
 def read_best(folder: Path) -> BestRecord | None:

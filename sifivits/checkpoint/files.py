@@ -13,7 +13,6 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from sifivits.checkpoint.best import BestRecord, read_best
 from sifivits.checkpoint.builtin import is_built_in
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.checkpoint.migration import migrate
@@ -131,7 +130,7 @@ def load_checkpoint(path: Path, *, verify: bool = True) -> StateDict:
 
 
 def load_generator(location: Path, *, verify: bool = True) -> GeneratorCheckpoint:
-    """Load a `G_*.pth`, or the best undamaged one in a run folder."""
+    """Load a `G_*.pth`, or the newest undamaged one in a run folder."""
     if location.suffix == ".onnx":
         raise UserError(f"{location}: this command cannot use an .onnx. Use its run, or a .pth.")
     if str(location).startswith("builtin:") and not location.exists():
@@ -144,10 +143,7 @@ def load_generator(location: Path, *, verify: bool = True) -> GeneratorCheckpoin
         if "symbols" not in content:
             raise UserError(f"{location} is a discriminator. Use the G_*.pth beside it.")
         return GeneratorCheckpoint(location, VoiceMetadata.from_stored(content, location), content)
-    steps, best = saved_steps(location, ("G",)), (read_best(location) or BestRecord()).speaking_step
-    if best in steps[1:]:
-        log.info("Using G_%d.pth, which validated better than the later steps.", best)
-    for step in sorted(steps, key=lambda step: step != best):
+    for step in saved_steps(location, ("G",)):
         try:
             return load_generator(checkpoint_path(location, "G", step))
         except DamagedCheckpointError as error:

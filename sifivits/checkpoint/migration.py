@@ -40,6 +40,7 @@ WHEN_ABSENT: dict[str, Any] = {
     "loss.extra_mel_fft_sizes": [],
     "loss.kl": 1.0,
     "optimizer.muon_learning_rate": None,
+    "schedule.warmup_from": "run",
     "train.average_decay": None,
     "train.keep_best": None,
     "train.min_speaker_share": 0,

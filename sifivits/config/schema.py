@@ -624,7 +624,7 @@ class ScheduleOverride(Section):
     name: ScheduleName | None = None
     """The schedule of this network. In this section, each default comes from `schedule`."""
     warmup_steps: NonNegativeInt | None = None
-    """The number of warm-up steps, counted from the start of the run."""
+    """The number of warm-up steps."""
     epoch_decay: Annotated[float, Field(gt=0, le=1)] | None = None
     """For `exponential`: the factor for each epoch."""
     milestones: NonEmpty[PositiveInt] | None = None
@@ -642,6 +642,9 @@ class ScheduleConfig(Section):
     """How the learning rate falls: `exponential`, `multistep` or `cosine`."""
     warmup_steps: NonNegativeInt = 0
     """The number of warm-up steps, over which the rate rises from zero."""
+    warmup_from: Literal["network", "run"] = "network"
+    """Whether a discriminator's warm-up counts from that `network`'s first step, or from the start
+    of the `run`."""
     epoch_decay: Annotated[float, Field(gt=0, le=1)] = 0.999875
     """For `exponential`: the factor for each epoch."""
     milestones: NonEmpty[PositiveInt] | None = None
@@ -758,7 +761,7 @@ class FinetuneConfig(Section):
     speech. Setting the steps or the epochs yourself turns this off."""
     inherit: bool | None = None
     """Whether the base provides the sizes, audio settings and front end that you do not set. By
-    default, it does."""
+    default, it does, but the run stops if the recipe states other sizes."""
     parts: NonEmpty[Part] | None = None
     """Load only these parts of the synthesizer, and start the others from random weights. The
     default is all parts."""

@@ -140,7 +140,7 @@ def save_metrics(report: Report) -> None:
     for system, suffix in {"voice": "", "recordings": "_of_recordings"}.items():
         values = {key: report.overall[system][key] for key in SAVED_METRICS}
         figures |= {key + suffix: values[key] for key in values if values[key] is not None}
-    source = f"eval on {'/'.join(report.filelist.absolute().parts[-2:])}"
+    source = f"eval on {report.filelist.name}"  # a model card shows it, so it has no folder
     try:
         add_figures(
             run, int(name["step"]), {source + " (trained on)" * report.has_seen_clips: figures}

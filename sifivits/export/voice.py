@@ -88,6 +88,8 @@ def _export_weights(checkpoint: GeneratorCheckpoint, output: Path) -> None:
         raise UserError(f"{output} would replace or look like a checkpoint. Use another name.")
     progress = {key: checkpoint.content[key] for key in ("step", "iteration")}
     weights = {"model": checkpoint.inference_weights}
+    if "recordings" in checkpoint.content:  # so that no later run or `eval` takes them for unseen
+        weights["recordings"] = checkpoint.content["recordings"]
     save_weights(output, checkpoint.voice.for_export() | progress | weights)
     log.info("Wrote %s (%s) from %s.", output, _size(output), checkpoint.path)
 

@@ -90,7 +90,7 @@ class Voice:
         skip_unknown: bool = False,
         normalize: bool | None = None,
     ) -> "Voice":
-        """Load `builtin:en`, a `.pth`, the best checkpoint of a run, or an exported `.onnx`.
+        """Load `builtin:en`, a `.pth`, the newest checkpoint of a run, or an exported `.onnx`.
 
         Args:
             dictionary: A pronunciation dictionary whose entries are added to those of the voice.

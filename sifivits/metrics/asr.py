@@ -10,6 +10,7 @@ import torch
 from sifivits.audio.io import Wave
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import import_optional
+from sifivits.utils.hub import wrap_model_errors
 
 # The English model has no language model, which would fix the errors of the voice.
 ENGLISH, MULTILINGUAL = "facebook/wav2vec2-base-960h", "openai/whisper-small"
@@ -49,7 +50,8 @@ class AsrModel:
         transformers = import_optional("transformers", "eval")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        try:
+        advice = f"Check the network, or set --recogniser to a model's folder{or_none}."
+        with wrap_model_errors(f"The ASR model {self.name}", advice):
             self._processor = transformers.AutoProcessor.from_pretrained(
                 self.name, trust_remote_code=False
             )
@@ -63,11 +65,6 @@ class AsrModel:
             model = getattr(transformers, model_class).from_pretrained(
                 self.name, trust_remote_code=False, dtype=torch.float32
             )
-        except (OSError, ValueError) as error:
-            raise UserError(
-                f"The ASR model {self.name} cannot be loaded ({str(error).splitlines()[0]}). "
-                f"Check the network, or set --recogniser to a model's folder{or_none}."
-            ) from error
         self._model = model.to(device).eval()
         self._options = {}
         if self.is_whisper and getattr(model.generation_config, "is_multilingual", False):

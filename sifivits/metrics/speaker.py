@@ -8,8 +8,8 @@ import soxr
 import torch
 
 from sifivits.audio.io import Wave
-from sifivits.utils.errors import UserError
 from sifivits.utils.extras import import_optional, pkg_resources, stub_module
+from sifivits.utils.hub import wrap_model_errors
 
 RATE = 16000
 MIN_SAMPLES = RATE // 2  # x-vector models fail on shorter audio
@@ -55,18 +55,14 @@ def _resemblyzer(device: str) -> Callable[[Wave], Wave]:
 
 def _x_vectors(name: str, device: str) -> Callable[[Wave], Wave]:
     transformers = import_optional("transformers", "eval")
-    try:
+    advice = "Set --speaker-model to an x-vector model's name or folder, or leave the option out."
+    with wrap_model_errors(f"The speaker model {name}", advice):
         extractor = transformers.AutoFeatureExtractor.from_pretrained(name, trust_remote_code=False)
         model, loading_info = transformers.AutoModelForAudioXVector.from_pretrained(
             name, trust_remote_code=False, dtype=torch.float32, output_loading_info=True
         )
         if any(key.startswith("tdnn.") for key in loading_info["missing_keys"]):
             raise ValueError("it has no trained x-vector layers")
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"The speaker model {name} cannot be loaded ({str(error).splitlines()[0]}). "
-            "Set --speaker-model to an x-vector model's name or folder, or leave the option out."
-        ) from error
     model = model.to(device).eval()
 
     @torch.no_grad()

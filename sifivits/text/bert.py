@@ -3,8 +3,8 @@
 import functools
 import hashlib
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from sifivits.text.frontends.base import Span, align_to_text
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import import_optional
 from sifivits.utils.files import short_hash
+from sifivits.utils.hub import wrap_model_errors
 
 MAX_TOKENS = 512  # in one pass; a longer text is read in windows
 COMMIT_LENGTH = 40
@@ -155,12 +156,6 @@ class BertEncoder:
             )
         return weights_hash
 
-    @contextmanager
-    def _wrap_load_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError, ImportError) as error:
-            raise UserError(
-                f"data.context_model: {self.name} cannot be loaded "
-                f"({str(error).strip().splitlines()[0]}). Check the name and the network."
-            ) from error
+    def _wrap_load_errors(self) -> AbstractContextManager[None]:
+        model = f"data.context_model: {self.name}"
+        return wrap_model_errors(model, "Check the name and the network.")

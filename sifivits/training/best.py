@@ -4,7 +4,7 @@ import logging
 import math
 from pathlib import Path
 
-from sifivits.checkpoint.best import SPEAKING_METRIC, BestCheckpoint, BestRecord, read_best
+from sifivits.checkpoint.best import BestCheckpoint, BestRecord, read_best
 from sifivits.checkpoint.files import GeneratorCheckpoint
 from sifivits.config.keys import differences, keys_with
 from sifivits.config.schema import Config, Role
@@ -12,7 +12,7 @@ from sifivits.config.schema import Config, Role
 log = logging.getLogger(__name__)
 
 # `text_mcd` is noisy, and rises a little as speech gets sharper. Within this, the newer step wins.
-TOLERANCE = {SPEAKING_METRIC: 0.03}
+TOLERANCE = {"text_mcd": 0.03}
 
 
 def resumed_record(
@@ -40,4 +40,4 @@ def after_validation(record: BestRecord, result: BestCheckpoint) -> BestRecord:
     ):
         best = result.model_copy(update={"value": min(lowest, result.value)})
         return BestRecord(best=best, former=record.former)
-    return record.model_copy(update={"later_steps_are_worse": record.best is not None})
+    return record

@@ -15,6 +15,7 @@ from sifivits.checkpoint.files import GeneratorCheckpoint, StateDict, load_gener
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.checkpoint.provenance import METRICS_FILE, read_metrics
 from sifivits.config.keys import with_values
+from sifivits.data_utils.filelists.rows import DEFAULT_SPEAKER
 from sifivits.data_utils.preprocess.corpus import Corpus
 from sifivits.training import checkpointing
 from sifivits.training.distributed import DistContext
@@ -47,6 +48,13 @@ def extended_names(parent: GeneratorCheckpoint, corpus: Corpus) -> tuple[list[st
     if len(absent) == len(renamed := known - set(speakers)) == 1:
         [speakers[speakers.index(absent[0])]] = renamed
         log.info("Speaker %s is now called %s, because it has the same clips.", *absent, *renamed)
+    heard = {clip.row.speaker for clip in corpus.clips if clip.audio_hash in trained}
+    if trained and DEFAULT_SPEAKER in {*speakers} & {*corpus.speakers} - heard:
+        raise UserError(
+            f"This corpus shares no recording with {parent.path}, and names no speaker. Write "
+            "data.train as [{path: CORPUS, speaker: NAME}], with a new name for another person. "
+            "For the same person, add the parent's corpus, or use finetune.base in place of --from."
+        )
     names = []
     for kind, old, needed in [
         ("symbols", parent.voice.symbols, corpus.symbols.symbols),

@@ -58,6 +58,7 @@ log = logging.getLogger(__name__)
 TRAINING_MEMORY_HINT = (
     "Stop other programs that use it, lower data.max_seconds, or set train.compile=false"
 )
+DIVERGED_FOLDER = "diverged"
 PAUSES = ("a signal", "train.max_minutes")
 VALIDATION_MEMORY_HINT = "Validation vocodes whole clips, so lower data.max_seconds"
 
@@ -343,12 +344,15 @@ class Loop:
         with self.throughput.paused():
             self.state.require_healthy()
             if not self.divergence.is_healthy():
+                # One clip is weak evidence, so the set is kept where nothing resumes or prunes it.
+                (aside := self.setup.folder / DIVERGED_FOLDER).mkdir(exist_ok=True)
+                save_set(self.setup.with_metadata(self.state.state_dict(), self.best), aside)
                 if last or self.divergence.failures > 1:
                     raise DivergenceError(
-                        f"Training has diverged by step {step}, which was not saved. Lower "
-                        "optimizer.learning_rate or set optimizer.clip_norm, and run again."
+                        f"Training has diverged by step {step}, which is saved only in {aside}. "
+                        "Lower optimizer.learning_rate or set optimizer.clip_norm, and run again."
                     )
-                log.warning("Step %d is not saved, because its loss has jumped.", step)
+                log.warning("The loss has jumped, so step %d is saved only in %s.", step, aside)
                 return
             self.saver.wait()  # first, so that only one copy is in memory
             files = self.setup.with_metadata(self.state.state_dict(), self.best)

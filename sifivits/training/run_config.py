@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 import sifivits
 from sifivits.checkpoint.migration import migrate
 from sifivits.config.checks import SCHEDULES
-from sifivits.config.keys import flatten, keys_with, settings_of
+from sifivits.config.keys import differences, flatten, keys_with, settings_of
 from sifivits.config.layers import ConfigLayers, Setting, Settings, read_layers
 from sifivits.config.loading import LENGTH_KEYS, is_unset, resolve, validate, value_if_unset
 from sifivits.config.parsing import read_tree, write_yaml
@@ -64,13 +64,17 @@ def load_launch_config(
     if source and Path(source).name == CONFIG_FILE and home.name == name and has_checkpoints(home):
         root = {"run.root": layers.command_line.get("run.root", Setting(str(home.parent), source))}
     if parent is not None:
-        parent, inherited = _parent_settings(parent)
+        parent = parent.absolute()
+        if not _is_pruned(parent):
+            parent, inherited = _parent_settings(parent)
         if not root and (parent.parent / CONFIG_FILE).is_file():
             root = {"run.root": Setting(str(parent.parent.parent), str(parent), from_user=False)}
     folder = Path(validate(root).run.root).absolute() / name
     if parent is not None and has_checkpoints(folder):
         _check_is_branch(folder, parent)
         parent = None
+    elif parent is not None and _is_pruned(parent):
+        raise UserError(f"{parent} does not exist. Check the path.")
     if source is not None and parent is None and not has_checkpoints(folder):
         config = resolve(layers.recipe, layers.user, source, base=_base_config(layers))
         return LaunchConfig(config, folder, layers.notes, _updated(UserSettings(), layers), started)
@@ -130,18 +134,40 @@ def _base_config(layers: ConfigLayers) -> Config | None:
         return None
     from sifivits.training.finetune.base import config_to_inherit
 
-    return config_to_inherit(finetune)
+    base, has_discriminators = config_to_inherit(finetune)
+    sizes = {*keys_with(Role.FIXED)} & {*keys_with(Role.INHERITED)}
+    chosen = {key: item.value for key, item in layers.recipe.items() if key in sizes}
+    recipe = validate(layers.recipe)
+    if not has_discriminators and any(key.startswith("discriminator.") for key in chosen):
+        base = base.model_copy(update={"discriminator": recipe.discriminator})
+    changes = differences(old=recipe, new=base)
+    unfit = [changes[key] for key in chosen if key in changes and key not in layers.user]
+    if unfit and finetune.inherit is None:
+        raise UserError(
+            f"finetune.base has other sizes than the recipe {layers.recipe_name} "
+            f"({some_of(unfit, 3)}). To train at the base's sizes, use the recipe finetune, or set "
+            "finetune.inherit=true. To train at the recipe's sizes, remove finetune.base."
+        )
+    return base
 
 
 def _stored_settings(folder: Path) -> Settings:
     path = folder / CONFIG_FILE
     if path.is_file():
-        settings = dict(flatten(migrate({"config": read_tree(path)})["config"]))
+        written = dict(flatten(read_tree(path)))
+        # Only what a release wrote is migrated, so that a deleted line selects no old default.
+        if recorded := _read_user_settings(folder).resolved:
+            edits = {
+                key: x for key, x in written.items() if key not in recorded or x != recorded[key]
+            }
+            settings = _migrated(recorded) | edits
+        elif has_checkpoints(folder):
+            settings = _checkpoint_settings(folder)[1]
+            settings |= {key: value for key, value in _migrated(written).items() if key in written}
+        else:
+            settings = _migrated(written)
     elif has_checkpoints(folder):  # the checkpoints were copied without the other files
-        from sifivits.checkpoint.files import load_generator
-
-        path, voice, _ = load_generator(folder)
-        settings = settings_of(voice.config)
+        path, settings = _checkpoint_settings(folder)
     else:
         runs = [config.parent.name for config in folder.parent.glob(f"*/{CONFIG_FILE}")]
         raise UserError(
@@ -151,18 +177,30 @@ def _stored_settings(folder: Path) -> Settings:
     return {key: Setting(value, str(path), from_user=False) for key, value in settings.items()}
 
 
-def _parent_settings(location: Path) -> tuple[Path, Settings]:
-    """The settings at the checkpoint's step. Its run's config adds the paths and the last step."""
+def _migrated(settings: dict[str, Any]) -> dict[str, Any]:
+    return dict(flatten(migrate({"config": settings})["config"]))
+
+
+def _checkpoint_settings(location: Path) -> tuple[Path, dict[str, Any]]:
     from sifivits.checkpoint.files import load_generator
 
-    path, voice, _ = load_generator(location.absolute())
-    values = settings_of(voice.config)
+    path, voice, _ = load_generator(location)
+    return path, settings_of(voice.config)
+
+
+def _parent_settings(location: Path) -> tuple[Path, Settings]:
+    """The settings at the checkpoint's step. Its run's config adds the paths and the last step."""
+    path, values = _checkpoint_settings(location.absolute())
     settings = {key: Setting(values[key], str(path), from_user=False) for key in values}
     if (path.parent / CONFIG_FILE).is_file():
         latest = _stored_settings(path.parent)
         keys = {*keys_with(Role.PATH), *SCHEDULE_ENDS, *LENGTH_KEYS}
         settings |= {key: latest[key] for key in keys & latest.keys()}
     return path, settings
+
+
+def _is_pruned(parent: Path) -> bool:
+    return not parent.exists() and (parent.parent / CONFIG_FILE).is_file()
 
 
 def _check_is_branch(folder: Path, parent: Path) -> None:

@@ -18,7 +18,7 @@ from sifivits.models.duration import DurationDiscriminator
 from sifivits.models.synthesizer import Synthesizer, parameters_of
 from sifivits.sifigan.discriminators import WaveformDiscriminator
 from sifivits.training.budget import Plan, saved_plan
-from sifivits.training.device import captures_graphs, choose_kernels, choose_precision
+from sifivits.training.device import captures_graphs, choose_kernels, choose_precision, has_bf16
 from sifivits.training.distributed import DistContext
 from sifivits.training.fast_path import FastPath, configure_compiler
 from sifivits.training.optim.ema import EMA
@@ -51,7 +51,8 @@ class ModelAndOptimizer(Generic[Network]):
         self.network = network.to(dist.device)
         self.parameters = list(network.parameters())
         self.ddp = _wrap_in_ddp(network) if dist.size > 1 else None
-        self.optimizer = make_optimizer(network, self.config, gentle)
+        in_bf16 = config.train.precision != "fp32" and has_bf16(dist.device)
+        self.optimizer = make_optimizer(network, self.config, gentle, in_bf16=in_bf16)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """Run a forward pass whose gradient is averaged over the ranks."""

@@ -90,3 +90,11 @@ def test_a_wav_that_is_too_long_for_its_header_becomes_rf64(tmp_path, monkeypatc
 def test_real_files(tmp_path, name, seconds):
     content = shared_path(f"inputs/files/{name}").read_bytes()
     assert seconds_of(content, tmp_path) == pytest.approx(seconds, abs=0.05)
+
+
+def test_a_tag_with_the_word_data_is_no_chunk(tmp_path):
+    with soundfile.SoundFile(tmp_path / "a.wav", "w", 16000, 1) as file:
+        file.comment = "data from the second take"
+        file.write(np.full(8000, 0.1))
+    assert (tmp_path / "a.wav").read_bytes().count(b"data", 0, 200) == 2
+    assert len(decode(tmp_path / "a.wav", 60).channels) == 8000

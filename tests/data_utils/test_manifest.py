@@ -5,6 +5,7 @@ import shutil
 import pytest
 from helpers import Project
 
+from sifivits.audio.decoding import UnreadableError
 from sifivits.data_utils.preprocess import clips
 from sifivits.text.phonemizer import Phonemizer
 
@@ -60,3 +61,18 @@ def test_another_setting_or_a_damaged_manifest_prepares_every_row(project, work,
         project.setup(*settings)
         assert len({item for item in work if ".wav" in item}) == 13
     assert caplog.text.count("manifest.jsonl is damaged") == 1
+
+
+def test_a_clip_that_could_not_be_read_is_read_by_the_next_launch(project, monkeypatch):
+    read = clips.cached_recording
+
+    def failing(path, config):
+        if path.name == "003.wav":
+            raise UnreadableError(OSError(5, "Input/output error"))
+        return read(path, config)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(clips, "cached_recording", failing)
+        first = project.setup("data.max_skipped=0.5")
+    second = project.setup("data.max_skipped=0.5")
+    assert [len(x.train) + len(x.val) for x in (first, second)] == [11, 12]

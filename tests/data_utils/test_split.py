@@ -5,6 +5,7 @@ import shutil
 import pytest
 from helpers import Project
 
+from sifivits.cli import main
 from sifivits.data_utils import synthetic
 from sifivits.data_utils.filelists.formats import read_filelist
 from sifivits.data_utils.preprocess.prepare import prepare
@@ -54,3 +55,18 @@ def test_numbered_speakers_keep_their_numbers_and_stay_apart(own, tmp_path):
     assert both.speakers == ["1", "corpus/0", "other/0"]
     named = prepare(own.config(f"data.train=[{{path: {other}, speaker: 0011, format: vits}}]"))
     assert named.speakers == ["0011"]
+
+
+def test_validation_stays_unseen_without_cleaning_and_after_an_export(own, tmp_path):
+    lines = own.filelist.read_text(encoding="utf-8").splitlines()
+    (val := own.filelist.with_name("val.txt")).write_text("\n".join(lines[:2]), encoding="utf-8")
+    train, held_out = split_of(run := own.train(f"data.val={val}", "data.clean=false"))
+    assert (len(train), len(held_out), train & held_out) == (10, 2, set())
+
+    assert main(["export", str(run), "-o", str(tmp_path / "voice.pth")]) == 0
+    val.write_text("\n".join(lines[1:4]), encoding="utf-8")
+    settings = [f"data.val={val}", f"finetune.base={tmp_path / 'voice.pth'}"]
+    _, tuned = split_of(own.train(*settings, name="tuned"))
+    assert len(tuned) == 1
+    assert tuned < held_out
+    assert split_of(own.train(*settings, "train.max_steps=3", name="tuned"))[1] == tuned

@@ -149,8 +149,9 @@ def resonance(hz):
     return 0.05 + 1 / (1 + ((hz - 2000) / 400) ** 2)
 
 
-def test_envelope_follows_the_filter_and_not_the_harmonics():
-    envelope = cheaptrick(harmonic_wave(200, resonance), torch.full((1, 32), 200.0), AUDIO)
+@pytest.mark.parametrize("f0", [200.0, 50.0])  # a bass is tracked below `audio.f0_min`
+def test_envelope_follows_the_filter_and_not_the_harmonics(f0):
+    envelope = cheaptrick(harmonic_wave(f0, resonance), torch.full((1, 32), f0), AUDIO)
     hz = np.fft.rfftfreq(1024, 1 / RATE)
     difference = (envelope[0, 16].numpy() - np.log(resonance(hz)))[(hz > 500) & (hz < 7000)]
     assert difference.std() < 0.2 < np.log(resonance(hz)).std() / 3

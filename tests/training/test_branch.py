@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import soundfile
 import torch
@@ -9,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from sifivits import Voice
 from sifivits.cli import main
+from sifivits.data_utils import synthetic
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +79,23 @@ def test_what_a_branch_cannot_do(parent, tmp_path, capsys, setting, message):
     assert branch(parent, tmp_path, setting) == 2
     assert message in capsys.readouterr().err
     assert not list(tmp_path.glob("new/*.pth"))
+
+
+def test_another_corpus_is_not_trained_as_the_unnamed_speaker(parent, tmp_path, capsys):
+    (other := tmp_path / "other").mkdir()
+    for index in range(4):
+        wave = synthetic.render("ma so", "low", np.random.default_rng(100 + index))
+        soundfile.write(other / f"{index}.wav", wave, synthetic.SAMPLE_RATE)
+        (other / f"{index}.txt").write_text("ma so", encoding="utf-8")
+    assert branch(parent, tmp_path, f"data.train={other}") == 2
+    assert "shares no recording" in capsys.readouterr().err
+
+
+def test_a_branch_resumes_after_its_parent_has_pruned_the_step(parent, tmp_path, capsys):
+    copy = shutil.copytree(parent, tmp_path / parent.name)
+    assert branch(copy, tmp_path, "train.max_steps=3") == 0
+    (copy / "G_2.pth").unlink()
+    assert branch(copy, tmp_path, "train.max_steps=4") == 0
+    assert metrics_of(tmp_path / "new")[-1]["step"] == 4
+    assert branch(copy, tmp_path / "elsewhere") == 2
+    assert "G_2.pth does not exist" in capsys.readouterr().err

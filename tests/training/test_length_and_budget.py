@@ -28,8 +28,10 @@ def test_every_recipe_ends_in_the_same_way_at_any_length(recipe, steps):
     config = config_of(*recipe, f"train.max_steps={steps}")
     for network in ("G", "D", "DUR"):
         rates = [learning_rate(config, TrainProgress(step), network) for step in range(steps)]
-        assert max(rates) > 0.98 * config.optimizer.of(network).learning_rate
-        assert rates[-1] < 0.06 * max(rates)
+        peak, first = config.optimizer.of(network).learning_rate, next(filter(None, rates))
+        assert max(rates) > (0.98 if network == "G" else 0.7) * peak  # the others start later
+        assert first <= peak / config.schedule.warmup_steps * 1.001
+        assert rates[-1] < 0.06 * peak
     assert all(settings_of(config)[key] <= steps / 3 for key in PHASES)
     assert mas_options(config.alignment, steps // 2).guide == 0
     assert 1 / (1 - config.train.average_decay) < steps / 4

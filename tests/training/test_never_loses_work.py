@@ -21,9 +21,10 @@ def test_a_diverged_run_stops_and_names_its_last_good_checkpoint(project):
     with pytest.raises(UserError, match=r"The last good checkpoint is .*G_2\.pth"):
         project.train(*EVERY_STEP, "train.max_steps=20", "optimizer.learning_rate=10")
     assert checkpoint_names(run) == set_of(2)
+    assert load_generator(run / "diverged").content["step"] > 2
 
 
-def test_the_best_by_speech_from_text_is_kept_and_spoken_with(project):
+def test_the_best_by_speech_from_text_is_kept_but_the_newest_speaks(project):
     values = iter([7.0, 5.0, 6.0, 6.5, 6.5])
     settings = [*EVERY_STEP, "train.eval_interval=1", "train.keep_best=text_mcd"]
 
@@ -32,7 +33,7 @@ def test_the_best_by_speech_from_text_is_kept_and_spoken_with(project):
 
     run = project.train(*settings, "train.max_steps=4", metrics=metrics)
     assert saved_steps(run) == [4, 2]
-    assert load_generator(run).path.name == "G_2.pth"
+    assert load_generator(run).path.name == "G_4.pth"
     project.train(*settings, "train.max_steps=6", "train.keep_best=null")
     assert saved_steps(run) == [6, 2]  # a former best stays too
     assert load_generator(run).path.name == "G_6.pth"

@@ -151,3 +151,21 @@ def test_what_the_corpus_decided_stays_when_the_user_says_auto_again(launch):
         "de",
         False,
     )
+
+
+def test_a_line_that_is_deleted_from_the_runs_config_keeps_its_value(launch, tmp_path):
+    first, path = launch("base: cpu"), tmp_path / "logs/mine/config.yaml"
+    lines = path.read_text(encoding="utf-8").splitlines()
+    kept = [x for x in lines if not x.strip().startswith(("kl:", "latent_mel:", "average_decay:"))]
+    assert len(kept) == len(lines) - 3
+    path.write_text("\n".join(kept), encoding="utf-8")
+    assert launch(None) == first
+
+
+def test_a_base_never_replaces_the_sizes_of_a_recipe_unasked(launch, trained, tmp_path):
+    with pytest.raises(UserError, match=r"other sizes than the recipe 22khz.*inherit=true"):
+        launch("base: 22khz\nfinetune: {base: 'builtin:en'}")
+    shutil.copy(trained / "G_2.pth", tmp_path / "weights.pth")
+    config = launch("base: 22khz\nfinetune: {base: weights.pth, inherit: true}")
+    assert config.model.latent_channels == 4
+    assert config.discriminator == load_config("22khz").discriminator

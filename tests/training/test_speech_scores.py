@@ -1,3 +1,4 @@
+import httpx
 import numpy as np
 from helpers import TINY, config_of
 
@@ -37,3 +38,14 @@ def test_a_model_that_cannot_be_loaded_does_not_end_the_run(monkeypatch, caplog)
     scorer = SpeechScorer(config_of(TINY), iter(range(0, 10**6, 10**4)).__next__)
     assert [scorer(SPOKEN, bool), scorer(SPOKEN, bool)] == [{}, {}]
     assert caplog.text.count("There is no network") == 1
+
+
+def test_a_dropped_download_does_not_stop_the_run(project, monkeypatch, caplog):
+    def dropped(*_, **__):
+        raise httpx.RemoteProtocolError("peer closed the connection")
+
+    monkeypatch.setattr("transformers.AutoProcessor.from_pretrained", dropped)
+    monkeypatch.setattr("sifivits.training.speech_scores.DistillMos", lambda: lambda *_: 4.0)
+    scorer = SpeechScorer(project.config("data.language=en-us"), iter([0, 10**6, 10**6]).__next__)
+    assert scorer([SpokenText("ma", np.zeros(16000))], bool) == {}
+    assert "cannot be loaded (peer closed the connection)" in caplog.text

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import platformdirs
 
-from sifivits.audio.decoding import UnusableAudioError, stated_seconds
+from sifivits.audio.decoding import UnreadableError, stated_seconds
 from sifivits.audio.recording import AudioStats, Recording, analyse, check_length
 from sifivits.config.keys import settings_with
 from sifivits.config.schema import Config, DataConfig, Role
@@ -50,7 +50,7 @@ def cached_recording(path: Path, config: Config) -> CachedRecording:
         with path.open("rb") as file:
             audio_hash = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise UnusableAudioError(f"cannot be read ({error.strerror})") from error
+        raise UnreadableError(error) from error
     entry = _entry(config.data, "recordings", audio_hash, settings_with(Role.CACHE, config))
     if recording := read_if_valid(entry, read_recording, path):
         for seconds in (recording.stats.file_seconds, recording.stats.seconds):

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from sifivits.audio.decoding import UNREADABLE
 from sifivits.audio.recording import AudioStats
 from sifivits.config.schema import Config
 from sifivits.data_utils.filelists.rows import Row, Skipped
@@ -75,10 +76,12 @@ class Manifest:
         self._add({"key": key, "f0_limits": limits})
 
     def result(self, key: str, row: Row) -> Clip | Skipped | None:
-        """None if the row is new, or if its cache entry has been removed or changed."""
+        """None if the row is new, if it could not be read, or if its cache entry has changed."""
         if (record := self._stored.get(key)) is None:
             return None
         if "entry" in record and file_stamp(Path(record["entry"])) != record["entry_stamp"]:
+            return None
+        if record.get("skipped", "").startswith(UNREADABLE):
             return None
         self._used[key] = record
         if "skipped" in record:

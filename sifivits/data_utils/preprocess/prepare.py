@@ -104,12 +104,22 @@ def prepare(
 def _split(
     train: list[Clip], val: list[Clip], config: Config, history: SplitHistory
 ) -> tuple[list[Clip], list[Clip]]:
-    if val and config.data.clean and not without_validation_audio(train, val):
+    # A resumed run that has already trained on its validation audio keeps its clips.
+    has_leaked = not history.trained or not history.trained.isdisjoint(history.held_out)
+    keeps_overlap = history.is_final and not config.data.clean and has_leaked
+    if val and not keeps_overlap and not without_validation_audio(train, val):
         log.warning("data.val has every training clip, so a few clips are held out instead.")
         val = []
+    trained = history.trained - history.held_out if history.is_final else history.trained
+    if len(unseen := [clip for clip in val if clip.audio_hash not in trained]) < len(val):
+        log.warning(
+            "Validation leaves out %s of data.val that the weights have already trained on.",
+            counted(len(val) - len(unseen), "clip"),
+        )
+        val = unseen
     if not val:
         train, val = hold_out(train, config, history)
-    if config.data.clean and len(rest := without_validation_audio(train, val)) < len(train):
+    if not keeps_overlap and len(rest := without_validation_audio(train, val)) < len(train):
         if rest:
             left_out = counted(len(train) - len(rest), "training row")
             log.info("%s will not be trained on, because validation has the same audio.", left_out)

@@ -71,17 +71,22 @@ def loads(config: FinetuneConfig, part: Part) -> bool:
     return config.parts is None or part in config.parts
 
 
-def config_to_inherit(finetune: FinetuneConfig) -> Config:
-    """The base's config. A Piper voice's decoder is left out unless `finetune.parts` names it."""
+def config_to_inherit(finetune: FinetuneConfig) -> tuple[Config, bool]:
+    """The base's config, and whether it has a waveform discriminator.
+
+    A Piper voice's decoder is left out unless `finetune.parts` names it.
+    """
     if source := _piper_source(str(finetune.base)):
-        config, is_imported = config_from_graph(PiperGraph(find_model(source))), True
+        config, has_discriminator = config_from_graph(PiperGraph(find_model(source))), False
     else:
-        voice = load_generator(builtin.voice_path(str(finetune.base))).voice
-        config, is_imported = voice.config, voice.is_imported
-    if not is_imported:
-        return config
+        path, voice, _ = load_generator(builtin.voice_path(str(finetune.base)))
+        config, has_discriminator = voice.config, "D" in _find_files(path, finetune)
+        if not voice.is_imported:
+            return config, has_discriminator
     vocoder = {} if "vocoder" in (finetune.parts or ()) else SMALL_VOCODER
-    return with_values(config, vocoder | {"model.temperature": PIPER_TEMPERATURE})
+    return with_values(
+        config, vocoder | {"model.temperature": PIPER_TEMPERATURE}
+    ), has_discriminator
 
 
 def inherited_state(config: Config, folder: Path) -> Inherited:

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from sifivits.config.schema import OptimizerConfig
-from sifivits.training.device import has_bf16
 
 MOMENTUM = 0.9
 # Thinner matrices have little to orthogonalise. Saved optimiser states rely on this split.
@@ -34,6 +33,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
         *,
         muon_factor: float,
         gentle: Sequence[Tensor] = (),
+        in_bf16: bool = False,
     ) -> None:
         """All three groups follow the first group's learning rate.
 
@@ -53,7 +53,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
             [{"params": group} for group in (others, matrices, list(gentle))], defaults
         )
         self.config, self.muon_factor = config, muon_factor
-        self.in_bf16 = bool(matrices) and has_bf16(matrices[0].device)
+        self.in_bf16 = in_bf16
         self.fast: Callable[[Any], Any] = lambda function: function  # the fast path replaces it
 
     @torch.no_grad()

@@ -18,11 +18,15 @@ from sifivits.training.optim.muon import MuonWithAdamW
 
 
 def make_optimizer(
-    network: nn.Module, config: OptimizerConfig, gentle: Sequence[Tensor] = ()
+    network: nn.Module,
+    config: OptimizerConfig,
+    gentle: Sequence[Tensor] = (),
+    *,
+    in_bf16: bool = False,
 ) -> torch.optim.Optimizer:
     if config.muon_learning_rate is not None:
         factor = config.muon_learning_rate / config.learning_rate
-        return MuonWithAdamW(network, config, muon_factor=factor, gentle=gentle)
+        return MuonWithAdamW(network, config, muon_factor=factor, gentle=gentle, in_bf16=in_bf16)
     gentle_set = set(gentle)
     others = [weight for weight in network.parameters() if weight not in gentle_set]
     groups: list[dict[str, Any]] = [
@@ -64,7 +68,9 @@ def learning_rate(
     config: Config, progress: TrainProgress, network: str = "G", plan: Plan | None = None
 ) -> float:
     schedule = config.schedule.of(network)
-    warmup = min(1, (progress.step + 1) / max(1, schedule.warmup_steps))
+    starts = {"D": schedule.waveform_adversarial_start, "DUR": schedule.duration_adversarial_start}
+    start = starts.get(network, 0) if schedule.warmup_from == "network" else 0
+    warmup = min(1, max(0, progress.step - start + 1) / max(1, schedule.warmup_steps))
     if schedule.name == "multistep":
         decay = schedule.factor ** sum(
             progress.step >= milestone for milestone in schedule.milestones or ()
