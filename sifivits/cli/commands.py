@@ -161,10 +161,11 @@ def export(arguments: Namespace) -> None:
     beside = config_path(output) if output.suffix == ".onnx" else None
     wanted = [Output(output, outputs.EXPORT), Output(beside, outputs.PIPER_CONFIG)]
     wanted.append(Output(beside and tokens_path(output), outputs.TOKENS))
-    wanted.append(Output(card_path(output), outputs.MODEL_CARD))
+    wanted.append(Output(card_path(output), outputs.UNEDITED))
     check_outputs(wanted, [arguments.voice, arguments.dictionary])
     terms = {name: getattr(arguments, name) for name in ("licence", "credit", "pitch", "style")}
     export_voice(arguments.voice, arguments.output, arguments.dictionary, **terms)
+    outputs.remember(card_path(output))
 
 
 def import_piper(arguments: Namespace) -> None:

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 def slice_recordings(arguments: Namespace) -> None:
     from sifivits.curation import slicing
 
-    kind = outputs.Kind("an unedited list", slicing.is_unedited)
+    kind = outputs.Kind("an unedited list", slicing.may_be_written)
     lists = [Output(arguments.output / name, kind) for name in slicing.LISTS]
     check_outputs(lists, [*arguments.recordings, arguments.text])
     slicing.slice_recordings(

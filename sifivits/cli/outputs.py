@@ -1,17 +1,25 @@
 """Checking a command's outputs before any work starts, so that none replaces a user's file.
 
-An existing file is replaced only if it is an earlier result of the same kind.
+An existing file is replaced only if it is an earlier result of the same kind. A result that users
+edit must also be unchanged.
 """
 
+import hashlib
 import json
+import logging
 import os
 import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import platformdirs
+
 from sifivits.checkpoint import builtin
 from sifivits.utils.errors import UserError
+from sifivits.utils.files import short_hash, write_text
+
+log = logging.getLogger(__name__)
 
 DEFAULT_OUTPUT = Path("speech.wav")  # of `say`
 MAX_NAME_BYTES = 255
@@ -19,7 +27,7 @@ PREFIX_BYTES = 4096
 
 
 class Kind(NamedTuple):
-    name: str  # continues "It is not ... that sifivits wrote"
+    name: str  # continues "It is not ... that sifivits wrote". Empty: it "may have edits"
     is_earlier_result: Callable[[Path], bool]
     suffixes: tuple[str, ...] = ()  # empty if any name will do
 
@@ -110,22 +118,29 @@ def _is_own_audio(path: Path) -> bool:
     return is_own_audio(path)
 
 
-def _is_timestamps(path: Path) -> bool:
-    from sifivits.inference.speech import SUBTITLE_END
+def remember(path: Path) -> None:
+    """Record a result that users edit, so that it is replaced only while it is unchanged."""
+    try:
+        if path.is_file():
+            write_text(_record_of(path), short_hash(path))
+    except UserError as error:
+        log.warning("A later command will not replace %s. %s", path, error)
 
-    return _is_json_with("words", "phonemes")(path) or path.read_bytes().endswith(SUBTITLE_END)
+
+def _is_unedited(path: Path) -> bool:
+    record = _record_of(path)
+    return record.is_file() and record.read_bytes() == short_hash(path).encode()
+
+
+def _record_of(path: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:32]
+    return platformdirs.user_cache_path("sifivits") / "outputs" / name
 
 
 def _is_eval_report(path: Path) -> bool:
     return _is_json_with("voice", "recordings")(path) or _is_json_with("voices", "differences")(
         path
     )
-
-
-def _is_model_card(path: Path) -> bool:
-    from sifivits.export.card import CARD_MARK
-
-    return _starts_with(CARD_MARK.encode())(path)
 
 
 def _is_own_export(path: Path) -> bool:
@@ -135,12 +150,12 @@ def _is_own_export(path: Path) -> bool:
 
 
 AUDIO = Kind("audio", _is_own_audio, (".wav", ".flac", ".mp3", ".opus", ".m4a"))
-TIMESTAMPS = Kind("a file of timestamps", _is_timestamps, (".json", ".srt", ".vtt"))
+TIMESTAMPS = Kind("", _is_unedited, (".json", ".srt", ".vtt"))
 PROSODY = Kind("a prosody file", _is_json_with("text", "phrases"))
 CORPUS_REPORT = Kind("a corpus report", _is_json_with("kept", "skipped"))
 EVAL_REPORT = Kind("an evaluation report", _is_eval_report)
 F0_CURVE = Kind("an F0 curve", _starts_with(b"seconds,hz\n"))
-MODEL_CARD = Kind("a model card", _is_model_card)
+UNEDITED = Kind("", _is_unedited)
 SUSPECTS = Kind("a report of suspects", _is_json_with("clips", "suspects"))
 EDITED = Kind("", lambda _: False)  # the user is expected to edit such a file
 PAGE = Kind(

@@ -12,7 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sifivits.audio.io import encode_raw, write_chunks
-from sifivits.cli.outputs import AUDIO, DEFAULT_OUTPUT, PROSODY, TIMESTAMPS, Output, check_outputs
+from sifivits.cli.outputs import (
+    AUDIO,
+    DEFAULT_OUTPUT,
+    PROSODY,
+    TIMESTAMPS,
+    UNEDITED,
+    Output,
+    check_outputs,
+    remember,
+)
 from sifivits.cli.prompts import read_prompts
 from sifivits.config.schema import DEFAULT_NOISE_SCALE
 from sifivits.inference.prosody import Prosody
@@ -50,6 +59,8 @@ def say(arguments: Namespace) -> None:
         _write([speech], rate, arguments.output, arguments.timestamps)
         if arguments.save_prosody and speech.prosody:
             speech.prosody.save(arguments.save_prosody)
+            if arguments.prosody is None:  # otherwise the take has the edits of that file
+                remember(arguments.save_prosody)
     else:
         chunks = voice.stream(text, **options)
         _write(chunks, rate, arguments.output, arguments.timestamps)
@@ -86,13 +97,14 @@ def _check_flags(arguments: Namespace) -> None:
         )
     if arguments.list:
         return
+    # A prosody file may be overwritten by its new version, which has its edits.
+    is_update = arguments.prosody == arguments.save_prosody
     outputs = [
         _audio_output(arguments.output),
         Output(arguments.timestamps, TIMESTAMPS),
-        Output(arguments.save_prosody, PROSODY),
+        Output(arguments.save_prosody, PROSODY if is_update else UNEDITED),
     ]
-    # A prosody file may be overwritten by its new version.
-    edited = None if arguments.prosody == arguments.save_prosody else arguments.prosody
+    edited = None if is_update else arguments.prosody
     check_outputs(
         outputs, [arguments.voice, arguments.file, arguments.follow, arguments.dictionary, edited]
     )
@@ -223,6 +235,7 @@ def _write(
         log.info("Wrote %s (%.1f s).", output, seconds)
     if timestamps:
         write_timestamps(timestamps, words=words, phonemes=phonemes)
+        remember(timestamps)
 
 
 def _pipe(waves: Iterable[NDArray[np.float32]], sample_rate: int) -> None:

@@ -13,6 +13,7 @@ from sifivits.audio.decoding import UnusableAudioError, decode_mono
 from sifivits.audio.levels import bandwidth
 from sifivits.config.length import default_steps
 from sifivits.config.loading import load_config
+from sifivits.curation.slicing import DOUBTFUL
 from sifivits.data_utils.filelists.audio_paths import NOT_FOUND, find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
 from sifivits.data_utils.filelists.rows import Row
@@ -79,7 +80,12 @@ def advise(corpus: Path, found: CorpusStats, budget: float | None, *, gpus: int)
     lines += [f"  format: {found.format}"] if found.format != "auto" else []
     lines += [f"  encoding: {_quoted(found.encoding)}"] if found.encoding else []
     lines += [f"  audio_dir: {_quoted(found.audio_dir)}"] if found.audio_dir else []
-    lines.append("  # exclude: suspects.txt    # the list that `sifivits check -o` writes")
+    if (doubtful := (corpus if corpus.is_dir() else corpus.parent) / DOUBTFUL).is_file():
+        lines.append(
+            f"  exclude: {_quoted(os.fspath(doubtful))}    # delete a line there to use its clip"
+        )
+    else:
+        lines.append("  # exclude: suspects.txt    # the list that `sifivits check -o` writes")
     if recipe != "finetune" and found.bandwidth <= NARROW_HZ:
         note = f"the recordings reach only {found.bandwidth / 1000:.1f} kHz"
         lines += ["audio:", f"  sample_rate: 16000    # {note}"]

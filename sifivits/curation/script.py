@@ -26,12 +26,16 @@ SENTENCE_ENDS = ".!?。！？।؟"
 
 _CLOCK = r"[0-9]{1,3}:[0-9:]{2,5}(?:[,.][0-9]+)?"
 # The times of a cue, with the number that stands before them.
-_CUE_TIMES = re.compile(rf"(?m)(?:^ *[0-9]+ *\n\s*)?^ *{_CLOCK} *-+ ?> *{_CLOCK}.*$")
+_CUE_TIMES = re.compile(
+    rf"(?m)(?:^[ \t]*[0-9]+[ \t]*\n\s*)?^[ \t]*{_CLOCK}[ \t]*-+ ?>[ \t]*{_CLOCK}.*$"
+)
 # In VTT, a header, a comment, or the name of a cue.
 _VTT_BLOCK = re.compile(
     r"(?m)^(?:WEBVTT|NOTE|STYLE|REGION)\b.*(?:\n(?!.*-->).+)*|(?<=\n\n)(?!.*-->).+(?=\n.*-->)"
 )
-_CUE_MARKUP = re.compile(r"</?[\w.:]+( [^<>\n]*)?>|\{\\[^{}]*\}|\[[^\[\]\n]*\]|♪")
+_CUE_MARKUP = re.compile(
+    r"<rt\b[^<>\n]*>[^<>\n]*|</?[\w.:-]+( [^<>\n]*)?>|\{\\[^{}]*\}|\[[^\[\]\n]*\]|♪"
+)
 _NEW_SPEAKER = re.compile(r"^(?:-(?![0-9])|>>)? *(?:[A-Z]{2,}(?: [A-Z0-9]+)?: )?")
 # The number or the file name that starts each line of a prompt sheet.
 _LINE_LABEL = re.compile(r"\s*(?:[^\s|]*[0-9][^\s|]* *[\t|]|[0-9]+[.):]?\s)")
@@ -67,10 +71,17 @@ def read_script(path: Path) -> str:
 def _lines_of_subtitles(text: str) -> list[str]:
     """Remove what is not speech, so that a cue in an unusual form is not lost."""
     text = _VTT_BLOCK.sub("", text) if text.lstrip().startswith("WEBVTT") else text
-    lines = html.unescape(_CUE_MARKUP.sub("", _CUE_TIMES.sub("", text))).splitlines()
-    spoken = filter(None, (_NEW_SPEAKER.sub("", line.strip()) for line in lines))
-    # Rolling captions repeat each line in the next cue.
-    return [" ".join(line.split()) for line, _ in itertools.groupby(spoken)]
+    cues = [_lines_of_cue(cue) for cue in _CUE_TIMES.split(text)]
+    # In rolling captions, a cue starts with the last line of the cue before, and then adds one.
+    pairs = list(itertools.pairwise(filter(None, cues)))
+    is_rolling = any(len(later) > 1 and later[0] == earlier[-1] for earlier, later in pairs)
+    lines = [line for cue in cues for line in cue]
+    return [line for line, _ in itertools.groupby(lines)] if is_rolling else lines
+
+
+def _lines_of_cue(cue: str) -> list[str]:
+    lines = html.unescape(_CUE_MARKUP.sub("", cue)).splitlines()
+    return [" ".join(spoken.split()) for x in lines if (spoken := _NEW_SPEAKER.sub("", x.strip()))]
 
 
 class Script:

@@ -24,7 +24,7 @@ from sifivits.text.detection import detect_language
 from sifivits.text.languages import base_language
 from sifivits.utils.devices import best_device
 from sifivits.utils.errors import UserError, counted
-from sifivits.utils.files import atomic_write, short_hash
+from sifivits.utils.files import atomic_write, read_text, short_hash
 from sifivits.utils.terminal import format_duration, printable
 
 log = logging.getLogger(__name__)
@@ -36,6 +36,7 @@ ALIGNMENT_MODELS = {"en": ENGLISH} | dict.fromkeys(
 LIST, SEGMENTS = "metadata.csv", "segments.jsonl"
 DOUBTFUL, LEFT_OUT = "doubtful.txt", "left_out.txt"
 LISTS = (LIST, SEGMENTS, DOUBTFUL, LEFT_OUT)
+MAX_SHARED_SECONDS = 0.3  # two clips may both have a part of the pause between them
 NOT_FOUND = "Not found in the audio: "
 STATE = ".slice"  # the transcripts so far, and a mark for each version of a file that we wrote
 
@@ -50,7 +51,7 @@ def slice_recordings(
     language: str | None = None,
     asr_model: str | None = None,
 ) -> None:
-    """The clips that earlier commands cut from other recordings stay in the folder's list."""
+    """Add clips to the folder. Its earlier clips, and the user's edits of their rows, stay."""
     rates = {path: _sample_rate(path) for path in recordings}
     hashes = {path: short_hash(path) for path in recordings}  # a file may be moved or replaced
     text = read_script(script_path) if script_path else None
@@ -59,8 +60,8 @@ def slice_recordings(
     asr = AsrModel(language, model, best_device(), can_be_left_out=False)
 
     earlier = _read_records(folder)
-    records = [record for record in earlier if record["hash"] not in hashes.values()]
-    clips_by_source = Counter(record["source"] for record in records)
+    others = [record for record in earlier if record["hash"] not in hashes.values()]
+    clips_by_source, records = Counter(record["source"] for record in others), list(earlier)
     for path in recordings:
         if kept := clips_by_source[str(path.resolve())]:
             log.warning(
@@ -69,7 +70,7 @@ def slice_recordings(
                 path,
                 counted(kept, "clip"),
             )
-    notes, found, script = _earlier_notes(folder, records), set[int](), None
+    notes, found, script = _earlier_notes(folder, others), set[int](), None
     for path, rate in rates.items():
         try:
             intervals = pauses.speech_intervals(pauses.frame_levels(path))
@@ -90,8 +91,17 @@ def slice_recordings(
         else:
             pieces = list(packing.transcribed_pieces(word_groups))
         cuts = packing.pack(pieces, intervals)
+        own = [
+            Cut(x["start"], x["end"], x["text"], "") for x in records if x["hash"] == hashes[path]
+        ]
+        cuts = [cut for cut in cuts if not any(_overlap(cut, old) for old in own)]
+        if own:
+            log.info(
+                "%s keeps its %s from before. To cut it afresh, slice into a new folder.",
+                *(path, counted(len(own), "clip")),
+            )
         records += _write_clips(path, hashes[path], rate, cuts, folder)
-        notes += _left_out(path, word_groups, intervals, cuts)
+        notes += _left_out(path, word_groups, intervals, sorted([*own, *cuts]))
     if script:
         unread = (x for index, x in enumerate(script.sentences) if index not in found)
         notes += [NOT_FOUND + sentence for sentence in unread]
@@ -110,17 +120,34 @@ def _write_lists(
             f"No clip could be cut. {folder / LEFT_OUT} shows what was heard. "
             "Check that the script and --language belong to the recordings."
         )
-    doubtful = [f"{x['path']}|{x['warning']}: {x['text']}" for x in records if "warning" in x]
+    new = records[len(earlier) :]
+    doubtful = _append(
+        folder / DOUBTFUL,
+        {x["path"]: f"{x['warning']}: {x['text']}" for x in new if "warning" in x},
+    )
+    rows = _append(folder / LIST, {record["path"]: record["text"] for record in new})
+    # This comes last, so that after a kill the same command adds the same rows.
     _write(folder / SEGMENTS, [json.dumps(record) for record in records])
-    _write(folder / LIST, [f"{record['path']}|{record['text']}" for record in records])
-    _write(folder / DOUBTFUL, doubtful)
-    for stale in {x["path"] for x in earlier} - {x["path"] for x in records}:
-        (folder / stale).unlink(missing_ok=True)
     length = format_duration(sum(record["end"] - record["start"] for record in records))
-    log.info("%s has %s, which last %s.", folder / LIST, counted(len(records), "clip"), length)
+    log.info("%s has %s. All clips last %s.", folder / LIST, counted(len(rows), "row"), length)
     for name, lines, noun in ((LEFT_OUT, notes, "omission"), (DOUBTFUL, doubtful, "doubtful clip")):
         if lines:
             log.info("%s lists %s.", folder / name, counted(len(lines), noun))
+
+
+def _overlap(cut: Cut, other: Cut) -> bool:
+    return min(cut.end, other.end) - max(cut.start, other.start) > MAX_SHARED_SECONDS
+
+
+def _append(path: Path, rows: dict[str, str]) -> list[str]:
+    """Add the rows, given by their clip's path, that the list lacks. Return all its lines."""
+    text = read_text(path) if path.is_file() and path.stat().st_size else ""
+    lines = text.splitlines() + [
+        f"{clip}|{rest}" for clip, rest in rows.items() if clip not in text
+    ]
+    if rows or not path.exists():
+        _write(path, lines)
+    return lines
 
 
 def _earlier_notes(folder: Path, records: list[Record]) -> list[str]:
@@ -191,14 +218,17 @@ def _write(path: Path, lines: Sequence[str]) -> None:
             file.write(written)
 
 
-def is_unedited(path: Path) -> bool:
+def may_be_written(path: Path) -> bool:
+    """Two lists are only added to, so the user may edit them. The others must be unchanged."""
+    if path.name in (LIST, DOUBTFUL) and (path.parent / SEGMENTS).is_file():
+        return True
     return _mark(path, path.read_bytes()).exists()
 
 
 def _check_not_edited(folder: Path) -> None:
     """The command has checked this at its start, but transcribing may have taken hours."""
     for path in (folder / name for name in LISTS):
-        if path.is_file() and path.stat().st_size and not is_unedited(path):
+        if path.is_file() and path.stat().st_size and not may_be_written(path):
             raise UserError(
                 f"{path} was edited meanwhile, so it is not replaced. "
                 "Rename that file, and run the same command again."

@@ -8,7 +8,6 @@ from typing import Any
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.utils.terminal import printable
 
-CARD_MARK = "<!-- A model card, written by sifivits export. -->"
 UNKNOWN = "not stated"
 
 
@@ -73,7 +72,7 @@ def model_card(voice: VoiceMetadata, file_name: str) -> str:
         f"| {_escape(label)} | {_escape(value)} |" for label, value in describe(facts_of(voice))
     )
     lines = [
-        *(CARD_MARK, "", f"# {_escape(file_name)}", ""),
+        *(f"# {_escape(file_name)}", ""),
         "This is a text-to-speech voice that was trained with sifivits. To hear it, give its file "
         "to `sifivits say`, with a text and `-o hello.wav`.",
         *("", "| Fact | Value |", "|---|---|", *rows, ""),

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sifivits.audio.io import write_audio
 from sifivits.inference.prosody import Prosody
 from sifivits.text.frontends.base import UNSPACED
-from sifivits.text.sentences import ends_sentence
+from sifivits.text.sentences import split_sentences
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import atomic_write, encode_json
 from sifivits.utils.terminal import printable
@@ -23,14 +23,13 @@ from sifivits.utils.terminal import printable
 FORMATS = (".json", ".srt", ".vtt")
 # The usual limits of broadcast subtitles.
 LINE_CHARACTERS, CUE_LINES, CUE_SECONDS = 42, 2, 7.0
+MIN_CUE_SECONDS = 1.0  # a shorter cue does not end at a pause inside its sentence
 PAUSE_SECONDS = 0.25  # about the shortest pause between two sentences
 
 # SRT has no escapes, so an invisible word joiner breaks up tags, `{\\an8}` and `-->`.
 _SRT_MARKUP = re.compile(r"<(?=\S)|\{(?=\S)|--(?=>)")
 
 Location = str | os.PathLike[str]
-# SRT has no comments, so three blank lines at the end mark the subtitles that may be replaced.
-SUBTITLE_END = b"\n" * 4
 
 
 class TimedToken(NamedTuple):
@@ -93,7 +92,7 @@ def write_timestamps(
         )
     else:
         text = "\n".join(_blocks(words, web=suffix == ".vtt"))
-        content = text.encode(errors="replace").removesuffix(b"\n") + SUBTITLE_END
+        content = text.encode(errors="replace") + b"\n"
     with atomic_write(path) as file:
         file.write(content)
 
@@ -123,9 +122,13 @@ def _cues(words: Sequence[TimedToken]) -> list[list[TimedToken]]:
 
 def _starts_new_cue(cue: list[TimedToken], word: TimedToken) -> bool:
     pause = word.start - cue[-1].end
+    is_readable = cue[-1].end - cue[0].start >= MIN_CUE_SECONDS or pause >= MIN_CUE_SECONDS
+    # Only the next word shows whether a full stop belongs to an abbreviation.
+    *ended, _ = split_sentences(f"{cue[-1].text} {word.text}")
+    is_end = "".join(ended).rstrip() == cue[-1].text
     return word.end > word.start and (
-        pause >= PAUSE_SECONDS
-        or ends_sentence(cue[-1].text)
+        (pause >= PAUSE_SECONDS and is_readable)
+        or is_end
         or word.end - cue[0].start > CUE_SECONDS
         or len(_lines([*cue, word])) > CUE_LINES
     )

@@ -60,10 +60,6 @@ def complete_sentences(text: str, language: str | None) -> list[str]:
     return list(split_sentences(known + FUTURE_TEXT, language))[:-1]
 
 
-def ends_sentence(word: str) -> bool:
-    return next(split_sentences(f"{word} x")).rstrip() == word
-
-
 def is_ordinal(*, before: str, after: str, language: str) -> bool:
     """Whether a number with a dot is an ordinal. `after` starts at the word that follows it."""
     code, next_word = base_language(language), re.match(r"\W?(\w*)(.?)", after)

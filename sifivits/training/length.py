@@ -2,6 +2,7 @@
 
 import logging
 import math
+from typing import Any
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def resumed_config(saved: GeneratorCheckpoint, config: Config) -> Config:
     progress = TrainProgress(content["step"], content["iteration"], content["batches_done"])
     _check_budget(config, old, plan)
     if plan is not None:  # a budget changes the schedules during a launch
-        values = {key: settings_of(old)[key] for key in config.schedule.fitted}
+        values: dict[str, Any] = {key: settings_of(old)[key] for key in config.schedule.fitted}
         if not any(settings_of(config)[key] for key in LIMITS):
             values["train.max_steps"] = plan.steps
         config = with_values(config, values)

@@ -43,7 +43,7 @@ EVAL = "eval run --filelist corpus/metadata.txt"
         (f"{EVAL} --html run/G_2.pth", "is not a report page"),
         (f"{EVAL} --json same --html same", "named twice"),
         (f"{EVAL} --json t.yaml/e.json --html e.html", "is not a folder"),
-        ("say run ma -o o.wav --save-prosody run/G_2.pth", "is not a prosody file"),
+        ("say run ma -o o.wav --save-prosody run/G_2.pth", "may have edits"),
         ("say run ma -o corpus/wavs/000.wav", "is not audio that sifivits wrote"),
         ("say run ma -o link.wav", "is not audio that sifivits wrote"),
         ("say run ma -o loop.wav", "symbolic links"),
@@ -95,3 +95,20 @@ def test_a_row_whose_name_is_too_long_does_not_stop_the_others(folder, capsys):
     assert main(["say", "run", "--list", "list.csv", "-o", "out"]) == 2
     assert "list.csv:1" in capsys.readouterr().err
     assert [path.name for path in (folder / "out").iterdir()] == ["b.wav"]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("say run ma -o o.wav --save-prosody take.json", "take.json"),
+        ("say run ma -o o.wav --timestamps o.srt", "o.srt"),
+        ("export run -o voice.pth", "voice.pth.md"),
+    ],
+)
+def test_a_result_that_the_user_has_edited_stays(folder, capsys, command, name):
+    assert main(command.split()) == 0
+    edited = b"\n" + (folder / name).read_bytes()
+    (folder / name).write_bytes(edited)
+    assert main(command.split()) == 2
+    assert "may have edits" in capsys.readouterr().err
+    assert (folder / name).read_bytes() == edited

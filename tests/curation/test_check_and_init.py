@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from sifivits.curation.init_config import CorpusStats, advise
 from sifivits.curation.letters import longest_gap
 from sifivits.data_utils.filelists.audio_paths import find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
+from sifivits.data_utils.preprocess.prepare import prepare
 
 
 def test_a_skipped_word_is_a_gap_and_a_misheard_one_is_not():
@@ -100,3 +102,12 @@ def test_the_advice_is_a_valid_config(found, budget, gpus, rate, length, tmp_pat
     assert (config.audio.sample_rate, config.train.budget_minutes) == (rate, budget)
     assert length in advice.time
     assert (config.data.language, Path(config.data.train).name) == (found.language, "my #1: corpus")
+
+
+@pytest.mark.parametrize("doubtful", ["", "wavs/003.wav|a word seems to be missing: ma\n"])
+def test_the_advice_leaves_out_the_doubtful_clips(filelist, tmp_path, doubtful):
+    corpus = shutil.copytree(filelist.parent, tmp_path / "corpus")
+    (corpus / "doubtful.txt").write_text(doubtful, encoding="utf-8")
+    advice = advise(corpus / filelist.name, CorpusStats(12, 60, 8000, "chars", "en"), None, gpus=0)
+    (tmp_path / "a.yaml").write_text(advice.config, encoding="utf-8")
+    assert len(prepare(config_of(tmp_path / "a.yaml")).clips) == 12 - bool(doubtful)

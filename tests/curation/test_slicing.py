@@ -92,10 +92,27 @@ def test_a_script_keeps_its_spelling_and_the_last_take(command, tmp_path, capsys
     assert (ToneRecogniser.calls, clips_in(out)) == (calls, clips)
     assert main(["say", "builtin:en", "Hello.", "-o", str(out / clips[0]["path"])]) == 2
     assert "is not audio that sifivits wrote" in capsys.readouterr().err
-    (out / "metadata.csv").write_bytes(b"a|My edit.")
-    assert main(command) == 2
-    assert "is not an unedited list" in capsys.readouterr().err
-    assert (out / "metadata.csv").read_bytes() == b"a|My edit."
+
+
+def test_slicing_again_keeps_every_clip_and_correction(command, tmp_path):
+    out, script = tmp_path / "out", tmp_path / "part.txt"
+    script.write_text(" ".join(LINES[:2]), encoding="utf-8")
+    assert main([*command, "--text", str(script)]) == 0
+    first, corrected = clips_in(out), f"{clips_in(out)[0]['path']}|My correction."
+    (out / "metadata.csv").write_text(corrected, encoding="utf-8-sig")
+    script.write_text(" ".join(LINES[2:]), encoding="utf-8")
+    assert main([*command, "--text", str(script)]) == 0
+    kept, added = clips_in(out)[: len(first)], clips_in(out)[len(first) :]
+    assert (kept, bool(added)) == (first, True)
+    rows = (out / "metadata.csv").read_text(encoding="utf-8").splitlines()
+    assert rows == [corrected, *(f"{clip['path']}|{clip['text']}" for clip in added)]
+
+
+def test_vtt_with_tabs_classes_ruby_and_a_repeated_line(tmp_path):
+    cues = ["<c.bg-red>No.</c>", "No.", "<ruby>Go<rt>goh</rt></ruby> on."]
+    blocks = (f"00:0{i}.000\t-->\t00:0{i}.900\n{cue}" for i, cue in enumerate(cues))
+    (tmp_path / "a.vtt").write_text("\n\n".join(["WEBVTT", *blocks]), encoding="utf-8")
+    assert read_script(tmp_path / "a.vtt") == "No. No. Go on."
 
 
 def test_without_a_script_each_clip_has_its_own_words(command, tmp_path):
