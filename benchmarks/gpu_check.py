@@ -23,6 +23,7 @@ from pathlib import Path
 import torch
 
 import sifivits
+from sifivits.config.keys import DEFAULTS
 from sifivits.data_utils import synthetic
 from sifivits.training.device import why_no_gpu
 from sifivits.utils.files import atomic_write, write_json
@@ -79,6 +80,7 @@ class Checks:
             settings += ["data.frontend=chars", "data.val_clips=2", "train.batch_size=4"]
         else:
             settings += ["train.max_steps=100000", "train.processes=2", "train.num_workers=1"]
+            settings += [f"schedule.epoch_decay={DEFAULTS['schedule.epoch_decay']}"]  # for a cosine
         command = self._training(name, *settings, config="22khz" if self.gpus else TINY)
         started, process = time.monotonic(), self._start(command)
         while not (self.scratch / name / "G_15.pth").exists():

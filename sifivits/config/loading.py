@@ -138,7 +138,7 @@ def _implied(
         implied |= {"train.max_steps": None, "train.default_epochs": None}
         if not config.schedule.fitted:  # no recipe, or a run whose schedule was fixed
             implied["schedule.fitted"] = [x for x in get_args(FittedKey) if "guide" not in x]
-        if not resuming:
+        if not resuming and config.schedule.epoch_decay == start.schedule.epoch_decay:
             implied["schedule.name"] = "cosine"
     no_muon = not (resuming or config.optimizer.muon_learning_rate)  # then no network uses Muon
     for network, section in OPTIMIZERS.items():

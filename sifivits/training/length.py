@@ -25,6 +25,7 @@ LIMITS = ("train.max_steps", "train.max_epochs", "train.budget_minutes")
 def new_run_config(corpus: Corpus, base: VoiceMetadata | None, ranks: int) -> Config:
     """Choose the default length, and fit the schedules to the step at which the run will end."""
     config, train = corpus.config, corpus.config.train
+    _warn_without_cosine(config)
     speakers = np.unique([clip.row.speaker for clip in corpus.train], return_inverse=True)[1]
     repeats = speaker_repeats(speakers, train.min_speaker_share)
     frames = [clip.frames for clip in corpus.train]
@@ -77,10 +78,15 @@ def _check_budget(config: Config, old: Config, plan: Plan | None) -> None:
             f"train.budget_minutes is {budget:g}, but the run has already used "
             f"{plan.spent_minutes:.1f} minutes. The budget is the total, so raise it."
         )
-    if config.schedule.name != "cosine":
+    _warn_without_cosine(config)
+
+
+def _warn_without_cosine(config: Config) -> None:
+    if config.train.budget_minutes and config.schedule.name != "cosine":
         log.warning(
-            "The budget ends the run, but only a cosine lowers the learning rate by then. "
-            "To use one, start a new run with the budget."
+            "The budget ends the run, but its %s schedule does not lower the learning rate by "
+            "then. For that, start a run with schedule.name=cosine.",
+            config.schedule.name,
         )
 
 

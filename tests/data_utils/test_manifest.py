@@ -42,7 +42,7 @@ def test_a_second_launch_reads_no_audio_and_phonemises_nothing(project, work, ca
 def test_only_what_has_changed_is_prepared_again(project, work):
     fixed, waves = ["data.f0_limits=fixed", "data.clean=false"], project.filelist.parent / "wavs"
     first = {clip.row.line: clip for clip in project.setup(*fixed).train.clips}
-    shutil.copy2(waves / "002.wav", waves / "004.wav")
+    shutil.copy2(waves / "000.wav", waves / "004.wav")  # not the validation clip
     lines = project.filelist.read_text(encoding="utf-8").replace(f"|{first[2].row.text}\n", "|ma\n")
     project.filelist.write_text(lines, encoding="utf-8")
     first[7].entry.unlink()
@@ -50,7 +50,7 @@ def test_only_what_has_changed_is_prepared_again(project, work):
     second = project.setup(*fixed)
     assert sorted(item for item in work if ".wav" in item) == ["001.wav", "004.wav", "006.wav"]
     found = {clip.row.line: clip for clip in (*second.train.clips, *second.val.clips)}
-    assert (found[2].symbols, found[5].audio_hash) == (("m", "a"), found[3].audio_hash)
+    assert (found[2].symbols, found[5].audio_hash) == (("m", "a"), found[1].audio_hash)
 
 
 def test_another_setting_or_a_damaged_manifest_prepares_every_row(project, work, caplog):

@@ -110,7 +110,7 @@ def test_subtitles(tmp_path):
         "1\n00:00:00,000 --> 00:00:02,000\nDr. <X>.\n\n"
         "2\n00:00:02,000 --> 00:00:04,000\n雨が\n\n"
         f"3\n00:59:59,000 --> 01:00:03,000\n{line}{line}\n"
-        "4\n01:00:03,000 --> 01:00:04,000\ntwenty-characters-ab\n\n\n\n"
+        "4\n01:00:03,000 --> 01:00:04,000\ntwenty-characters-ab\n\n"
     )
     assert (tmp_path / "a.srt").read_text(encoding="utf-8") == expected.replace("<", "<\u2060")
     web = "WEBVTT\n\n" + expected.replace(",", ".").replace("<X>", "&lt;X&gt;")

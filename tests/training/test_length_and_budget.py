@@ -42,6 +42,7 @@ def test_values_of_the_user_win():
     config = config_of("cpu", "train.max_steps=80", "schedule.warmup_steps=70")
     assert fitted(config, 9000).schedule.warmup_steps == 70
     assert config_of("cpu", "train.average_decay=null").train.average_decay is None
+    assert config_of(TINY, "train.budget_minutes=1").schedule.name == "exponential"  # by its decay
     early = config_of("cpu", "train.max_steps=80", "schedule.steps=3600")
     assert early.schedule.waveform_adversarial_start == 300
 
