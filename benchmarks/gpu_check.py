@@ -38,7 +38,7 @@ REPORTED_LINES = (
     "The trials",
     "Resuming",
     "At ",
-    "warning:",
+    f"warning: {FALLBACK}",
 )
 
 
