@@ -20,9 +20,8 @@ MISSING_SECONDS, MISSING_FRACTION = 0.15, 0.001
 # FFmpeg reads these formats' lengths from their headers. For others, it may only estimate them.
 FORMATS_WITH_LENGTH = {"flac", "aiff", "caf", "mov"}
 PLACEHOLDER_SIZE = 2**31 - 2**12  # a WAV that was written to a pipe claims at least this size
-SHORT_DATA_CHUNK = re.compile(
-    r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE
-)  # libsndfile's log
+# How libsndfile's log reports a WAV whose header states more data than the file has.
+SHORT_DATA_CHUNK = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
 
 
 class UnusableAudioError(Exception):

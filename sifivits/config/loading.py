@@ -23,7 +23,8 @@ from sifivits.utils.errors import UserError
 
 MAIN_RATE = "optimizer.learning_rate"
 OTHER_RATES = [key for key in DEFAULTS if key.endswith("learning_rate") and key != MAIN_RATE]
-LENGTH_KEYS = {"train.max_steps", "train.max_epochs", "train.budget_minutes", "schedule.steps"}
+LIMITS = {"train.max_steps", "train.max_epochs", "train.budget_minutes"}
+LENGTH_KEYS = {*LIMITS, "schedule.steps"}
 GAUSSIAN_KL = 0.5  # a Gaussian prior cannot draw as detailed a latent as flow matching can
 CORPUS_FORMS = (
     "should be a path, or several in [ ], each of which may be "
@@ -103,9 +104,10 @@ def _with_implied(
     implied = _implied(validate(settings), start, user_keys, resuming=resuming)
     settings = settings | as_settings({key: implied[key] for key in implied.keys() - own})
     following = [key for key in validate(settings).schedule.fitted if key not in own]
-    config = validate(settings := settings | as_settings({"schedule.fitted": following}))
+    settings |= as_settings({"schedule.fitted": following})
     if resuming:  # the checkpoint's step decides what can still change
         return settings
+    config = validate(settings)
     steps = config.train.max_steps or start.train.max_steps or REFERENCE_STEPS
     return settings | as_settings(fitted_values(config, steps))  # until the corpus is known
 

@@ -38,6 +38,8 @@ KEY_VARIABLE = "SIFIVITS_API_KEY"  # an option would show the key to every user 
 GC_THRESHOLDS = (700, 2, 2)
 STOP_SECONDS = 20  # after a signal, for the requests in progress
 
+Choices = dict[str, tuple[Voice, str | None]]  # a voice and its speaker, by the listed name
+
 
 def serve(
     paths: Sequence[Path],
@@ -100,7 +102,9 @@ def build_app(
 
     @api.post("/audio/speech")
     async def speech(request: Request) -> Response:
-        return SpeechResponse(scheduler, *_choose_voice(voices, await read_request(request)))
+        return SpeechResponse(
+            scheduler, *_choose_voice(voices, choices, await read_request(request))
+        )
 
     @api.get("/models")
     async def models() -> dict[str, Any]:
@@ -136,9 +140,9 @@ def build_app(
     return app
 
 
-def _voice_choices(voices: Mapping[str, Voice]) -> dict[str, tuple[Voice, str | None]]:
+def _voice_choices(voices: Mapping[str, Voice]) -> Choices:
     """Each voice, and the speakers of a voice with several. A repeated name is `voice/speaker`."""
-    choices: dict[str, tuple[Voice, str | None]] = {name: (voices[name], None) for name in voices}
+    choices: Choices = {name: (voices[name], None) for name in voices}
     for name, voice in voices.items():
         for speaker in voice.speakers if len(voice.speakers) > 1 else ():
             choices[f"{name}/{speaker}" if speaker in choices else speaker] = voice, speaker
@@ -146,14 +150,11 @@ def _voice_choices(voices: Mapping[str, Voice]) -> dict[str, tuple[Voice, str | 
 
 
 def _choose_voice(
-    voices: Mapping[str, Voice], request: SpeechRequest
+    voices: Mapping[str, Voice], listed: Choices, request: SpeechRequest
 ) -> tuple[Voice, SpeechRequest]:
     """`voice` names a voice or a speaker. `model` says which voice to look in first."""
     name = request.voice.id if isinstance(request.voice, VoiceId) else request.voice
-    default, listed = (
-        voices.get(request.model or "", next(iter(voices.values()))),
-        _voice_choices(voices),
-    )
+    default = voices.get(request.model or "", next(iter(voices.values())))
     in_order = [
         *((key, (voice, None)) for key, voice in voices.items()),
         *((x, (voice, x)) for voice in (default, *voices.values()) for x in voice.speakers),

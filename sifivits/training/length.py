@@ -10,6 +10,7 @@ from sifivits.checkpoint.files import GeneratorCheckpoint
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.config.keys import differences, settings_of, with_values
 from sifivits.config.length import default_steps, fitted
+from sifivits.config.loading import LIMITS
 from sifivits.config.schema import Config, TrainConfig
 from sifivits.data_utils.preprocess.corpus import Corpus
 from sifivits.data_utils.preprocess.resolve_config import finetune_step_factor
@@ -18,8 +19,6 @@ from sifivits.training.budget import Plan, saved_plan
 from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)
-
-LIMITS = ("train.max_steps", "train.max_epochs", "train.budget_minutes")
 
 
 def new_run_config(corpus: Corpus, base: VoiceMetadata | None, ranks: int) -> Config:
@@ -47,8 +46,9 @@ def resumed_config(saved: GeneratorCheckpoint, config: Config) -> Config:
     progress = TrainProgress(content["step"], content["iteration"], content["batches_done"])
     _check_budget(config, old, plan)
     if plan is not None:  # a budget changes the schedules during a launch
-        values: dict[str, Any] = {key: settings_of(old)[key] for key in config.schedule.fitted}
-        if not any(settings_of(config)[key] for key in LIMITS):
+        stored, given = settings_of(old), settings_of(config)
+        values: dict[str, Any] = {key: stored[key] for key in config.schedule.fitted}
+        if not any(given[key] for key in LIMITS):
             values["train.max_steps"] = plan.steps
         config = with_values(config, values)
     end, train = config.schedule.steps, config.train

@@ -136,7 +136,7 @@ def _base_config(layers: ConfigLayers) -> Config | None:
 
     base, has_discriminators = config_to_inherit(finetune)
     sizes = {*keys_with(Role.FIXED)} & {*keys_with(Role.INHERITED)}
-    chosen = {key: item.value for key, item in layers.recipe.items() if key in sizes}
+    chosen = [key for key in layers.recipe if key in sizes]
     recipe = validate(layers.recipe)
     if not has_discriminators and any(key.startswith("discriminator.") for key in chosen):
         base = base.model_copy(update={"discriminator": recipe.discriminator})
