@@ -1,5 +1,6 @@
 """The report as one HTML file, with its audio and plots embedded."""
 
+import hashlib
 import io
 import json
 from html import escape
@@ -22,17 +23,22 @@ from sifivits.utils.html import data_url, page_head
 
 LOUDNESS = -23  # LUFS
 LISTENING_TEST = """
+<p class="warning" id="unsaved" role="alert" hidden></p>
 <section id="test" hidden>
 <h1>Which one sounds more natural?</h1><p id="progress"></p><h2 id="text"></h2>
 <div class="samples">
 <figure><figcaption>A</figcaption><audio controls id="a"></audio></figure>
 <figure><figcaption>B</figcaption><audio controls id="b"></audio></figure>
 </div>
+<p id="hint" role="status"></p>
 <p><button id="prefer-a">A</button> <button id="prefer-b">B</button>
-<button id="equal">They are equal</button> <button id="finish">Finish now</button></p>
+<button id="equal">They are equal</button></p>
+<p><button id="undo">Undo the last answer</button> <button id="finish">Finish now</button></p>
 </section>
-<section id="results" hidden><h1>Your answers</h1><ul id="summary"></ul>
-<a id="save" download="answers.json">Save the answers</a></section>
+<section id="results" hidden><h1>Your answers</h1><p id="answered"></p><ul id="summary"></ul>
+<p><a id="save" download="answers.json">Save the answers</a></p>
+<p><button id="reopen">Undo the last answer</button>
+<button id="discard">Discard the answers</button></p></section>
 """
 
 
@@ -66,17 +72,21 @@ def render_comparison(comparison: Comparison) -> str:
     parts += [f"<p>{comparison.note}</p>", '<button id="start">Start a blind A/B test</button>']
     for name, report in zip(names, reports, strict=True):
         parts += [f'<p class="warning">{escape(f"{name}: {text}")}</p>' for text in report.warnings]
+    texts = [results[0].row.text for results in sentences]
+    # The browser stores answers under this hash, because all local files may share one storage.
+    identity = hashlib.sha256(json.dumps([names, texts]).encode())
     for number, results in enumerate(sentences):
         parts.append(f'<h2>{escape(results[0].row.text)}</h2><div class="samples">')
         for index, (name, report, result) in enumerate(zip(names, reports, results, strict=True)):
             sound = _levelled_audio(result.speech, report.audio.sample_rate)
+            identity.update(sound.encode())
             parts.append(
                 f"<figure><figcaption>{escape(name)}</figcaption>"
                 f'<audio controls preload="none" id="clip-{number}-{index}" src="{sound}">'
                 "</audio></figure>"
             )
         parts.append("</div>")
-    data = json.dumps({"voices": names, "texts": [results[0].row.text for results in sentences]})
+    data = json.dumps({"id": identity.hexdigest(), "voices": names, "texts": texts})
     data = data.replace("<", "\\u003c")  # so that no text can close the tag
     script = Path(__file__).with_name("listening_test.js").read_text(encoding="utf-8")
     parts.append(f'</main><script type="application/json" id="data">{data}</script>')

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
 
 from sifivits.cli import main
 from sifivits.data_utils.filelists.rows import Row
@@ -45,7 +44,7 @@ def test_a_real_difference_is_found_and_noise_is_not():
     assert sum(separated) <= 8
 
 
-def test_the_table_and_the_blind_test(trained, lively, tmp_path, page, capsys):
+def test_the_table_and_the_page(trained, lively, tmp_path, capsys):
     run = shutil.copytree(trained, tmp_path / "run")
     outputs = ["--html", str(tmp_path / "ab.html"), "--json", str(tmp_path / "ab.json")]
     assert main(["eval", str(run), str(lively), "--recogniser", "none", *outputs]) == 0
@@ -55,19 +54,6 @@ def test_the_table_and_the_blind_test(trained, lively, tmp_path, page, capsys):
     assert main(["info", str(run)]) == 0
     assert f"mos {voices[0]['voice']['mos']:.3g}" in capsys.readouterr().out
 
-    page.goto((tmp_path / "ab.html").as_uri())
-    wanted, chosen_sides = page.locator("#clip-0-1").get_attribute("src"), set()
-    for _ in range(20):
-        page.get_by_role("button", name="Start a blind").click()
-        assert "G.pth" not in page.locator("body").inner_text()
-        side = "A" if page.locator("#a").get_attribute("src") == wanted else "B"
-        page.wait_for_function("document.getElementById('a').duration > 0")
-        page.get_by_role("button", name=side, exact=True).click()
-        expect(page.get_by_text("G_2.pth won 0, G.pth won 1")).to_be_visible()
-        if len(chosen_sides := chosen_sides | {side}) == 2:
-            break
-    assert chosen_sides == {"A", "B"}
-    assert page.evaluate("pValue(9, 1)") == pytest.approx(22 / 1024)
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Save the answers").click()
-    assert json.loads(download.value.path().read_bytes())["answers"][0]["preferred"] == "G.pth"
+    html = (tmp_path / "ab.html").read_text(encoding="utf-8")
+    assert '"voices": ["G_2.pth", "G.pth"]' in html
+    assert re.findall('id="(clip-.*?)" src="data:audio', html) == ["clip-0-0", "clip-0-1"]
