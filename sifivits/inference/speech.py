@@ -48,6 +48,7 @@ class Speech:
     words: tuple[TimedToken, ...] = ()
     phonemes: tuple[TimedToken, ...] = ()
     prosody: Prosody | None = None  # set only by `Voice.say`
+    pitch_shift: float | None = None  # in semitones; set only by voice conversion
 
     @property
     def seconds(self) -> float:
@@ -73,6 +74,7 @@ def concatenate(chunks: Iterable[Speech]) -> Speech:
         f0=np.concatenate([chunk.f0 for chunk in speeches]),
         words=tuple(word for chunk in speeches for word in chunk.words),
         phonemes=tuple(phoneme for chunk in speeches for phoneme in chunk.phonemes),
+        pitch_shift=speeches[0].pitch_shift,
     )
 
 

@@ -6,6 +6,7 @@ Voice conversion runs the flow forward as the source speaker, and then inverts i
 import logging
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -56,7 +57,8 @@ def convert(
             prior_latent, mask, speaker, slice_pitch(flow_pitch, window, device)
         )
 
-    return _vocode(reference, converted_latent, pitch, speaker)
+    chunks = _vocode(reference, converted_latent, pitch, speaker)
+    return (replace(chunk, pitch_shift=semitones) for chunk in chunks)
 
 
 def resynthesize(
