@@ -9,41 +9,28 @@ import socket
 import subprocess
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
-import torch
-from helpers import COMMAND, load
-from matplotlib.colors import to_rgb
+from helpers import COMMAND
 from playwright.sync_api import expect
 
-from sifivits import Speech, UserError, Voice
-from sifivits.ui.app import VoiceRegistry
-from sifivits.ui.plot import F0_COLOUR, render_speech
+from sifivits import Voice
 
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
-def runs(trained, tmp_path):
-    (run := tmp_path / "logs" / "run").mkdir(parents=True)
-    for name in ("G_2.pth", "D_2.pth"):
-        shutil.copy(trained / name, run)
-    older = load(trained, "G", 2)
-    older["model"]["speakers.weight"] *= 2
-    torch.save(older | {"speakers": ["ann", "low"]}, run / "G_1.pth")
-    return run
-
-
-@pytest.fixture
-def address(runs):
+def address(run):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
-    settings = {"GRADIO_SERVER_NAME": "0.0.0.0", "GRADIO_TEMP_DIR": str(runs.parents[1] / "temp")}
+    settings = {"GRADIO_SERVER_NAME": "0.0.0.0", "GRADIO_TEMP_DIR": str(run.parents[1] / "temp")}
     with subprocess.Popen(
         [*COMMAND, "ui", "--port", str(port)],
-        cwd=runs.parents[1],
+        cwd=run.parents[1],
         env=os.environ | settings,
         stderr=subprocess.PIPE,
         encoding="utf-8",
@@ -58,73 +45,97 @@ def address(runs):
             server.kill()
 
 
-def test_the_page_speaks_converts_and_compares(page, address, runs, filelist):
+def visible(found):
+    return found.filter(visible=True)
+
+
+def pick(page, label, option):
+    """An open list does not show the options that arrive later, so it is opened until they do."""
+    box, wanted = (
+        visible(page.get_by_label(label, exact=True)),
+        page.get_by_role("option", name=option),
+    )
+    for _ in range(60):
+        box.click()
+        page.wait_for_timeout(500)
+        if wanted.is_visible():
+            break
+        box.blur()
+    wanted.click()
+
+
+def press(page, name):
+    visible(page.get_by_role("button", name=name, exact=True)).last.click()
+
+
+def fill(page, *, text=None, **numbers):
+    if text is not None:
+        visible(page.get_by_placeholder("Plain text")).fill(text)
+    for name, value in numbers.items():
+        visible(page.get_by_label(f"number input for {name}")).fill(value)
+
+
+def upload(page, path):
+    page.locator("#upload input[type=file]").set_input_files(path)
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("SIFIVITS_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+def assert_plays(page, *expected):
+    expect(visible(page.locator("img[src*='file=']"))).to_have_count(len(expected))
+    links = visible(page.locator("a[download][href*='file=']"))
+    expect(links).to_have_count(len(expected))
+    for link, speech in zip(links.all(), expected, strict=True):
+        played, _ = soundfile.read(io.BytesIO(page.request.get(link.get_attribute("href")).body()))
+        np.testing.assert_allclose(played, speech.audio, atol=1e-4)
+
+
+def write_webm(path, speech):
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libopus", rate=speech.sample_rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(speech.audio[None], format="flt", layout="mono")
+        frame.sample_rate = speech.sample_rate
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+
+
+def test_the_page_speaks_converts_and_compares(page, address, run, tmp_path):
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.goto(address)
-    newest, older = (Voice.load(runs / name) for name in ("G_2.pth", "G_1.pth"))
+    newest, older = (Voice.load(run / name) for name in ("G_100.pth", "G_50.pth"))
 
-    def visible(found):
-        return found.filter(visible=True)
-
-    def pick(label, option):
-        visible(page.get_by_label(label, exact=True)).click()
-        page.get_by_role("option", name=option).click()
-
-    def press(name):
-        visible(page.get_by_role("button", name=name, exact=True)).last.click()
-
-    def assert_plays(name, *expected):
-        expect(visible(page.locator("img[src*='file=']"))).to_have_count(len(expected))
-        links = visible(page.locator("a[download][href*='file=']"))
-        expect(links).to_have_count(len(expected))
-        for link, speech in zip(links.all(), expected, strict=True):
-            played, _ = soundfile.read(
-                io.BytesIO(page.request.get(link.get_attribute("href")).body())
-            )
-            np.testing.assert_allclose(played, speech.audio, atol=1e-4)
-        if folder := os.environ.get("SIFIVITS_SCREENSHOTS"):
-            page.screenshot(path=Path(folder, f"{name}.png"))
-
-    press("Speak")
-    expect(page.get_by_text("There is no text to speak")).to_be_visible()
-    pick("Speaker", "low")
-    visible(page.get_by_label("number input for Pitch, in semitones")).fill("3")
-    visible(page.get_by_label("number input for Speed")).fill("0.5")
-    visible(page.get_by_label("Text")).fill("ma so <>")
-    press("Speak")
+    pick(page, "Speaker", "low")
+    fill(page, pitch="3", speed="0.5")
+    fill(page, text="ma so <>")
+    press(page, "Speak")
     expect(page.get_by_text("not trained on '<', '>'")).to_be_visible()
-    assert_plays("speak", newest.say("ma so <>", speaker="low", pitch=3, speed=0.5, seed=0))
+    expect(page.get_by_text("run/G_100.pth: low, pitch 3, speed 0.5, seed 0")).to_be_visible()
+    assert_plays(page, newest.say("ma so <>", speaker="low", pitch=3, speed=0.5, seed=0))
+    screenshot(page, "speak")
 
     page.get_by_role("tab", name="Convert").click()
-    recording = filelist.parent / "wavs" / "000.wav"
-    page.locator("#recording input[type=file]").set_input_files(recording)
+    write_webm(recording := tmp_path / "memo.webm", newest.say("ma so ti", speaker="high", seed=0))
+    upload(page, recording)
     expect(page.locator("#recording").get_by_label("Play", exact=True)).to_be_visible()
-    press("Convert")
+    press(page, "Convert")
     expect(page.get_by_text("The source speaker is high")).to_be_visible()
-    assert_plays("convert", newest.convert(recording, target="low"))
+    assert_plays(page, converted := newest.convert(recording, target="low"))
+    expect(page.get_by_text(f"G_100.pth: low, shift {converted.pitch_shift:+.1f}")).to_be_visible()
+    screenshot(page, "convert")
 
     expect(visible(page.get_by_text("Style strength"))).to_have_count(0)  # the voice has no styles
     page.get_by_role("tab", name="Compare").click()
-    visible(page.get_by_label("Text")).fill("ti lu")
-    press("Compare")
-    assert_plays("compare", *(each.say("ti lu", speaker="low", seed=0) for each in (newest, older)))
-    for name in ("G_2", "G_1"):
+    fill(page, text="ti lu")
+    press(page, "Compare")
+    assert_plays(page, *(voice.say("ti lu", speaker="low", seed=0) for voice in (newest, older)))
+    for name in ("G_100", "G_50"):
         expect(visible(page.get_by_text(f"run/{name}.pth: low, seed 0"))).to_have_count(1)
-        expect(visible(page.locator(f"a[download='run_{name}_ti_lu.wav']"))).to_have_count(1)
-
-    shutil.copy(runs / "G_1.pth", runs / "G_3.pth")
-    press("Refresh")
-    page.get_by_label("Checkpoint", exact=True).click()
-    page.get_by_role("option", name="G_3.pth").click()
-    ann = page.get_by_role("option", name="ann")
-    for _ in range(60):  # an open list does not show the speakers that arrive later
-        visible(page.get_by_label("Speaker", exact=True)).click()
-        page.wait_for_timeout(500)
-        if ann.is_visible():
-            break
-        visible(page.get_by_label("Speaker", exact=True)).blur()
-    ann.click()
+        link = page.locator(f"a[download^='run_{name}_low_seed_0_ti_lu_']")
+        expect(visible(link)).to_have_count(1)
+    screenshot(page, "compare")
 
     assert not [url for url in requests if not url.startswith((address, "blob:", "data:"))]
     port = int(re.search(r":(\d+)", address)[1])
@@ -133,26 +144,62 @@ def test_the_page_speaks_converts_and_compares(page, address, runs, filelist):
     assert listening == {f"0100007F:{port:04X}"}
 
 
-def test_the_shelf_has_voices_alone_and_the_newest_first(runs, tmp_path):
-    (runs / "voice.onnx").touch()
-    registry = VoiceRegistry([runs.parent, runs / "G_1.pth"], Voice.load)
-    assert [Path(name).name for name in registry.names()] == ["G_2.pth", "G_1.pth", "voice.onnx"]
-    assert VoiceRegistry([runs / "voice.onnx", runs], Voice.load).first_usable() == str(
-        runs / "G_2.pth"
-    )
-    with pytest.raises(UserError, match="Press Refresh"):
-        registry.voice(str(runs / "D_2.pth"))
-    (tmp_path / "empty").mkdir()
-    with pytest.raises(UserError, match="no voice in"):
-        VoiceRegistry([tmp_path / "empty"], Voice.load).names()
+def test_mistakes_get_a_message_that_stays_until_the_next_action(page, address, tmp_path):
+    page.clock.install()
+    page.goto(address)
+    alert = visible(page.locator("[id$=-messages]").get_by_role("alert"))
+    press(page, "Speak")
+    expect(alert).to_contain_text("There is no text to speak")
+    fill(page, text="ma Привет")
+    press(page, "Speak")
+    expect(alert).to_contain_text("or remove it from the text")
+    fill(page, text="ma", pitch="")
+    page.keyboard.press("Tab")
+    expect(page.get_by_text("G_100.pth: high, seed 0")).to_be_visible()
+    page.clock.fast_forward("05:00")
+    expect(alert).to_contain_text('"Pitch, in semitones" was empty, so the page uses 0.')
+    expect(visible(page.get_by_label("number input for Pitch"))).to_have_value("0")
+    screenshot(page, "mistake")
+    fill(page, pitch="2")
+    press(page, "Speak")
+    expect(page.get_by_text("high, pitch 2, seed 0")).to_be_visible()
+    expect(alert).to_have_count(0)
+
+    page.get_by_role("tab", name="Convert").click()
+    (tmp_path / "notes.wav").write_bytes(b"This is not audio.")
+    upload(page, tmp_path / "notes.wav")
+    expect(alert).to_have_text(re.compile(r"^notes\.wav cannot be decoded"))
+    soundfile.write(tmp_path / "quiet.wav", np.zeros(16000), 16000)
+    upload(page, tmp_path / "quiet.wav")
+    expect(page.get_by_text("quiet.wav is ready")).to_be_visible()
+    press(page, "Convert")
+    expect(alert).to_have_text("quiet.wav is silent.")
 
 
-@pytest.mark.parametrize("hz", [200, 600])
-def test_the_curve_lies_on_the_first_harmonic(hz):
-    tone = 0.1 * np.sin(2 * np.pi * hz * np.arange(16000) / 16000, dtype=np.float32)
-    f0 = np.repeat(np.float32([hz, 0]), 31)
-    picture = render_speech(Speech(tone, 16000, f0)).astype(int)
-    left, right = (picture[:, picture.shape[1] * part // 4] for part in (1, 3))
-    curve = np.flatnonzero(np.abs(left - 255 * np.array(to_rgb(F0_COLOUR))).sum(1) < 10)
-    brightness = np.where(np.ptp(right, axis=1) > 0, right.sum(1), 0)  # the frame is grey
-    assert abs(curve.mean() - np.flatnonzero(brightness == brightness.max()).mean()) < 3
+def test_refresh_follows_a_run_that_is_training(page, address, run):
+    page.goto(address)
+    about, messages = page.locator("#about textarea"), page.locator("#voice-messages")
+    page.get_by_text("About this checkpoint").click()
+    expect(about).to_have_value(re.compile("^Step 100 has no validation figures"))
+    (run / "metrics.jsonl").write_bytes(b'{"step": 50, "val/mel": 1.5}\n')
+    press(page, "Refresh")
+    expect(about).to_have_value(re.compile("at step 50, the run's latest validated step: mel 1.5"))
+
+    pick(page, "Checkpoint", "G_50.pth")
+    expect(about).to_have_value(re.compile("^Measured by validation: mel 1.5"))
+    pick(page, "Speaker", "ann")
+
+    (run / "G_50.pth").unlink()
+    shutil.copytree(run, other := run.with_name("other"))
+    os.utime(other, (2**32, 2**32))  # the newest folder comes first in the list
+    press(page, "Refresh")
+    expect(messages).to_contain_text("now uses logs/run/G_100.pth, from the same folder")
+    expect(about).to_have_value(re.compile("^Step 100 was saved"))
+    expect(page.get_by_label("Checkpoint", exact=True)).to_have_value("logs/run/G_100.pth")
+    expect(page.get_by_label("Speaker", exact=True)).to_have_value("high")
+    screenshot(page, "pruned")
+
+    (other / "G_100.pth").write_bytes(b"damaged")
+    pick(page, "Checkpoint", "other/G_100.pth")
+    expect(messages).to_contain_text("logs/other/G_100.pth is damaged")
+    expect(about).to_have_value("")

@@ -1,0 +1,77 @@
+"""How a handler meets Gradio: it gets the controls' values, and its messages stay on the page."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sifivits.ui.messages import render_messages
+from sifivits.utils.errors import UserError, wrap_system_errors
+from sifivits.utils.extras import import_optional
+from sifivits.utils.terminal import collect_log
+
+if TYPE_CHECKING:
+    import gradio as gr
+else:
+    gr = import_optional("gradio", "ui")
+
+__all__ = ["Values", "gr", "message_box", "number", "on"]
+
+log = logging.getLogger(__name__)
+
+Values = dict[Any, Any]  # by component
+
+
+def message_box(name: str) -> gr.HTML:
+    return gr.HTML(visible="hidden", padding=False, elem_id=name)
+
+
+def number(values: Values, slider: gr.Slider) -> float:
+    """The browser sends an empty or out-of-range box as it is, and only then corrects it.
+
+    This makes the same correction, so that the take agrees with what the box shows.
+    """
+    value, low, high = values[slider], slider.minimum, slider.maximum
+    corrected = min(max(value or 0, low), high)
+    if corrected != value:
+        found = "was empty" if value is None else f"held {value}"
+        log.warning(
+            'The box "%s" %s, so the page uses %s. The box takes a number from %s to %s.',
+            *(slider.label, found, corrected, low, high),
+        )
+    return corrected
+
+
+def on(
+    events: Sequence[Any],
+    handler: Callable[[Values], Values],
+    *,
+    inputs: Sequence[Any],
+    outputs: Sequence[Any],
+    messages: gr.HTML,
+    progress_on: Sequence[Any] | None = None,
+) -> None:
+    """Attach a handler. Its log and its errors stay in `messages` until the next event."""
+
+    def with_messages(values: Values) -> Values:
+        with collect_log() as records:
+            try:
+                with wrap_system_errors():
+                    updates = handler(values)
+            except UserError as error:
+                log.error("%s", error)
+                updates = {}
+            shown = render_messages(records)
+        return updates | {messages: gr.update(value=shown, visible=bool(shown) or "hidden")}
+
+    gr.on(
+        events,
+        with_messages,
+        set(inputs),
+        [*outputs, messages],
+        # Gradio's own checks end in a traceback for an empty box, so the handlers check instead.
+        preprocess=False,
+        show_progress_on=list(progress_on or outputs),
+        # Handlers run one at a time, so that each collects only its own log.
+        concurrency_id="voices",
+        trigger_mode="always_last",
+    )

@@ -1,0 +1,205 @@
+"""The Speak, Convert and Compare tabs."""
+
+import logging
+import os
+import random
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sifivits.audio.decoding import UnusableAudioError, sample_rate_of
+from sifivits.ui.events import Values, gr, message_box, number, on
+from sifivits.ui.plot import render_speech
+from sifivits.ui.registry import VoiceRegistry
+from sifivits.ui.takes import Take, converted_take, spoken_take
+from sifivits.utils.errors import RecordingError, UserError
+
+log = logging.getLogger(__name__)
+
+NEAREST = ("The nearest in pitch", "")  # a choice's label and value
+RANDOM_SEEDS = 10**6  # few enough digits to type one again
+
+
+class VoiceControls(NamedTuple):
+    checkpoint: gr.Dropdown
+    speaker: gr.Dropdown
+    style: gr.Dropdown
+    style_strength: gr.Slider
+
+
+class SpeechControls(NamedTuple):
+    text: gr.Textbox
+    pitch: gr.Slider
+    intonation: gr.Slider
+    speed: gr.Slider
+    seed: gr.Number
+
+
+class Result(NamedTuple):
+    audio: gr.Audio
+    plot: gr.Image
+
+    def showing(self, take: Take) -> Values:
+        # Pass a file, because Gradio would normalise the level of an array.
+        path = Path(tempfile.mkdtemp(dir=os.environ["GRADIO_TEMP_DIR"]), take.file_name)
+        take.speech.save(path)
+        return {
+            self.audio: gr.update(value=str(path), label=take.label),
+            self.plot: render_speech(take.speech),
+        }
+
+
+def speak_tab(registry: VoiceRegistry, voice: VoiceControls) -> None:
+    with gr.Row():
+        with gr.Column(scale=1):
+            controls, button = _speech_controls(), gr.Button("Speak", variant="primary")
+        with gr.Column(scale=2):
+            messages, result = message_box("speak-messages"), _result("Speech")
+
+    def speak(values: Values) -> Values:
+        [take] = _speak(registry, [values[voice.checkpoint]], values, voice, controls)
+        return result.showing(take)
+
+    def speak_again(values: Values) -> Values:
+        return speak(values) if (values[controls.text] or "").strip() else {}
+
+    inputs = [*voice, *controls]
+    releases = [control.release for control in inputs if isinstance(control, gr.Slider)]
+    on([button.click], speak, inputs=inputs, outputs=result, messages=messages)
+    on(releases, speak_again, inputs=inputs, outputs=result, messages=messages)
+
+
+def convert_tab(
+    registry: VoiceRegistry, voice: VoiceControls, speakers: Sequence[str]
+) -> gr.Dropdown:
+    """Return the list of source speakers."""
+    with gr.Row():
+        with gr.Column(scale=1):
+            # Gradio's audio upload refuses what a browser calls video, such as any `.webm`.
+            # This upload takes every file, so that the package's decoder decides.
+            upload = gr.File(label="Audio or video file", height=150, elem_id="upload")
+            recording = gr.Audio(
+                sources=["microphone"], label="Recording", buttons=[], elem_id="recording"
+            )
+            source = gr.Dropdown([NEAREST, *speakers], label="Source speaker")
+            match_pitch = gr.Checkbox(True, label="Match the target speaker's pitch")
+            shift = gr.Slider(-24, 24, 0, step=0.5, label="Shift, in semitones", visible=False)
+            button = gr.Button("Convert", variant="primary")
+        with gr.Column(scale=2):
+            messages, result = message_box("convert-messages"), _result("Converted")
+
+    def take_upload(values: Values) -> Values:
+        path = Path(values[upload]["path"])
+        try:
+            sample_rate_of(path)
+        except UnusableAudioError as error:
+            log.error("%s %s.", path.name, error)
+            return {upload: None, recording: None}
+        log.info("%s is ready. Press Convert.", path.name)
+        return {upload: None, recording: str(path)}
+
+    def convert(values: Values) -> Values:
+        if not values[recording]:
+            raise UserError("There is no recording. Upload or record one.")
+        path, name = Path(values[recording]["path"]), values[voice.checkpoint]
+        speaker_names = {"source": values[source] or None, "target": values[voice.speaker]}
+        pitch = None if values[match_pitch] else number(values, shift)
+        with without_upload_folder(path):
+            speech = registry.voice(name).convert(path, **speaker_names, pitch=pitch)
+        return result.showing(
+            converted_take(speech, voice=registry.label(name), recording=path.stem, **speaker_names)
+        )
+
+    match_pitch.change(lambda match: gr.update(visible=not match), match_pitch, shift)
+    on(
+        [upload.upload],
+        take_upload,
+        inputs=[upload],
+        outputs=[upload, recording],
+        messages=messages,
+    )
+    inputs = [voice.checkpoint, voice.speaker, recording, source, match_pitch, shift]
+    on([button.click], convert, inputs=inputs, outputs=result, messages=messages)
+    return source
+
+
+def compare_tab(registry: VoiceRegistry, voice: VoiceControls) -> gr.Dropdown:
+    """Return the list of checkpoints to compare against."""
+    names, results = registry.names(), []
+    against = gr.Dropdown(names, value=names[1 % len(names)], label="Against")
+    with gr.Row(equal_height=True):
+        controls, button = _speech_controls(), gr.Button("Compare", variant="primary")
+    messages = message_box("compare-messages")
+    with gr.Row():
+        for title in ("Checkpoint", "Against"):
+            with gr.Column():
+                results.append(_result(title))
+    left, right = results
+
+    def compare(values: Values) -> Values:
+        chosen = [values[voice.checkpoint], values[against]]
+        first, second = _speak(registry, chosen, values, voice, controls)
+        return left.showing(first) | right.showing(second)
+
+    inputs = [*voice, against, *controls]
+    on([button.click], compare, inputs=inputs, outputs=[*left, *right], messages=messages)
+    return against
+
+
+@contextmanager
+def without_upload_folder(upload: Path) -> Iterator[None]:
+    """A user knows an upload by its name, and not by the temporary folder that holds it."""
+    try:
+        yield
+    except RecordingError as error:
+        raise RecordingError(str(error).replace(str(upload), upload.name)) from error
+
+
+def _speech_controls() -> SpeechControls:
+    return SpeechControls(
+        gr.Textbox(label="Text", lines=3, placeholder="Plain text, or SSML"),
+        gr.Slider(-12, 12, 0, step=0.5, label="Pitch, in semitones"),
+        gr.Slider(0, 2, 1, step=0.05, label="Intonation"),
+        gr.Slider(0.5, 2, 1, step=0.05, label="Speed"),
+        gr.Number(0, label="Seed", precision=0, placeholder="Random"),
+    )
+
+
+def _result(title: str) -> Result:
+    return Result(
+        gr.Audio(label=title, interactive=False, buttons=["download"]),
+        gr.Image(show_label=False, interactive=False, format="png", buttons=["fullscreen"]),
+    )
+
+
+def _speak(
+    registry: VoiceRegistry,
+    names: Sequence[str],
+    values: Values,
+    chosen: VoiceControls,
+    controls: SpeechControls,
+) -> Iterator[Take]:
+    """The speaker and the style were chosen for one checkpoint, so another may lack them."""
+    seed, style = values[controls.seed], values[chosen.style]
+    shared = {
+        "pitch": number(values, controls.pitch),
+        "intonation": number(values, controls.intonation),
+        "speed": number(values, controls.speed),
+        # The seed is drawn here, so that the label can name it and the take can be repeated.
+        "seed": random.randrange(RANDOM_SEEDS) if seed is None else round(seed),
+    }
+    for name in names:
+        voice, speaker = registry.voice(name), values[chosen.speaker]
+        options: dict[str, Any] = dict(shared)
+        if speaker not in voice.speakers:
+            first = voice.speakers[0]
+            log.warning("%s has no speaker %s, so it speaks as %s.", name, speaker, first)
+            speaker = first
+        if style in voice.styles:
+            options |= {"style": style, "style_strength": number(values, chosen.style_strength)}
+        elif style:
+            log.warning("%s has no style %s, so it speaks without it.", name, style)
+        speech = voice.say(values[controls.text] or "", speaker=speaker, **options)
+        yield spoken_take(speech, voice=registry.label(name), speaker=speaker, options=options)

@@ -1,0 +1,58 @@
+"""A take is one result on the page. Its label and its file name say how it was made."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import regex
+
+from sifivits.inference.speech import Speech
+
+# A label leaves out a setting that has this value.
+NEUTRAL = {"pitch": 0, "intonation": 1, "speed": 1, "style": None, "style_strength": 1}
+# With the hash, these stay below the 255 bytes that file systems allow for a name.
+VOICE_BYTES, SETTINGS_BYTES, CONTENT_BYTES = 50, 120, 40
+
+
+class Take(NamedTuple):
+    speech: Speech
+    voice: str  # the checkpoint's label
+    settings: list[str]
+    content: str  # the spoken words, or the name of the converted recording
+
+    @property
+    def label(self) -> str:
+        return f"{self.voice}: {', '.join(self.settings)}"
+
+    @property
+    def file_name(self) -> str:
+        """The hash separates takes that differ only in markup, or in a part that is cut off."""
+        voice = _slug(str(PurePosixPath(self.voice).with_suffix("")))[-VOICE_BYTES:]
+        settings = _slug(" ".join(self.settings))[:SETTINGS_BYTES]
+        content = _slug(self.content)[:CONTENT_BYTES]
+        parts = (part.decode(errors="ignore").strip("_.-") for part in (voice, settings, content))
+        digest = hashlib.sha256(self.speech.audio.tobytes()).hexdigest()[:6]
+        return "_".join([*filter(None, parts), digest]) + ".wav"
+
+
+def spoken_take(speech: Speech, *, voice: str, speaker: str, options: Mapping[str, Any]) -> Take:
+    settings = [
+        f"{key.removeprefix('style_')} {value}"
+        for key, value in options.items()
+        if value != NEUTRAL.get(key)
+    ]
+    # These words are free of the text's markup.
+    return Take(speech, voice, [speaker, *settings], " ".join(word.text for word in speech.words))
+
+
+def converted_take(
+    speech: Speech, *, voice: str, source: str | None, target: str, recording: str
+) -> Take:
+    speakers = f"{source} to {target}" if source else target
+    return Take(speech, voice, [speakers, f"shift {speech.pitch_shift:+.1f}"], recording)
+
+
+def _slug(text: str) -> bytes:
+    """Keep the letters and marks of any script, and the signs and points of numbers."""
+    return "_".join(regex.findall(r"(?:\w|[-.](?=\d))+", text)).encode()

@@ -1,0 +1,67 @@
+import ast
+import logging
+import re
+
+import pytest
+from helpers import ROOT
+
+from sifivits import UserError, Voice
+from sifivits.ui.app import build_page
+from sifivits.ui.events import gr, number
+from sifivits.ui.messages import for_the_page, render_messages
+from sifivits.ui.registry import VoiceRegistry
+from sifivits.ui.tabs import without_upload_folder
+
+# The code that speaks and converts for the page.
+SOURCES = ["text/**/*.py", "inference/synthesis.py", "inference/reference_audio.py"]
+FLAG = re.compile(r"[ `]--?[a-z]")
+
+
+def test_no_advice_names_a_flag_that_the_page_lacks():
+    advice = [
+        part.value
+        for pattern in SOURCES
+        for path in (ROOT / "sifivits").glob(pattern)
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Raise)
+        for part in ast.walk(node)
+        if isinstance(part, ast.Constant) and FLAG.search(str(part.value))
+    ]
+    assert advice
+    shown = map(for_the_page, advice)
+    assert not [text for text in shown if FLAG.search(text) and "restart `sifivits ui`" not in text]
+
+
+def test_a_message_is_text_and_appears_once():
+    record = logging.makeLogRecord({"levelno": logging.ERROR, "msg": "<img src=x> \u202e"})
+    shown = render_messages([record, record])
+    assert shown.count("&lt;img src=x&gt; \\u202e") == 1
+    assert 'role="alert"' in shown
+
+
+@pytest.mark.parametrize(("value", "found", "used"), [(None, "was empty", 0), (13, "held 13", 12)])
+def test_a_bad_number_is_corrected_with_a_warning(value, found, used, caplog):
+    slider = gr.Slider(-12, 12, label="Pitch")
+    assert (number({slider: 0}, slider), caplog.text) == (0, "")
+    assert number({slider: value}, slider) == used
+    assert f'"Pitch" {found}, so the page uses {used}.' in caplog.text
+
+
+def test_an_upload_is_named_without_its_folder(run, tmp_path):
+    (upload := tmp_path / "notes.wav").write_bytes(b"This is not audio.")
+    with (
+        pytest.raises(UserError, match=r"^notes\.wav cannot be decoded"),
+        without_upload_folder(upload),
+    ):
+        Voice.load(run).convert(upload)
+
+
+def test_an_error_goes_to_the_message_box_of_its_tab(run):
+    page = build_page(VoiceRegistry([run], Voice.load))
+    [speak, _] = [
+        event for event in page.fns.values() if event.outputs[-1].elem_id == "speak-messages"
+    ]
+    values = {control: control.value for control in speak.inputs}
+    [(box, update)] = speak.fn(values).items()
+    assert (box, update["visible"]) == (speak.outputs[-1], True)
+    assert "There is no text to speak" in update["value"]
