@@ -10,7 +10,8 @@ Wave = NDArray[np.float32]
 BLOCK_SECONDS = 0.02
 KEPT_SILENCE = 0.1  # seconds at each end, for soft onsets and releases
 LOUDNESS_BLOCK = 0.4  # seconds, by ITU-R BS.1770
-BAND_FFT = 512
+BAND_FFT, NOISE_BINS = 512, 16
+ABOVE_NOISE = 2  # a bin whose mean power is not this many times its median holds only steady noise
 CEILING, LIMITER_SECONDS = 0.89, 0.01  # -1 dB
 
 
@@ -50,12 +51,22 @@ def limit_peaks(wave: NDArray[Any], rate: int, ceiling: float = CEILING) -> NDAr
 
 
 def bandwidth(wave: Wave, rate: int) -> float:
-    """The cutoff frequency that resampling or a lossy codec has left in the mean spectrum."""
+    """The cutoff frequency that resampling or a lossy codec has left in the mean spectrum.
+
+    Steady noise is subtracted first, because it may have been added after the cutoff.
+    """
+    from scipy import ndimage
+
+    khz_bins = max(1, round(1000 * BAND_FFT / rate))
     blocks = np.pad(wave, (0, -len(wave) % BAND_FFT)).reshape(-1, BAND_FFT)
-    power = np.square(np.abs(np.fft.rfft(blocks * np.blackman(BAND_FFT)))).mean(axis=0)
+    spectra = np.square(np.abs(np.fft.rfft(blocks * np.blackman(BAND_FFT))))  # [blocks, bins]
+    sounding = spectra[blocks.any(axis=1)] if wave.any() else spectra
+    smoothed = ndimage.uniform_filter1d(sounding, max(khz_bins, NOISE_BINS), axis=1)
+    power = sounding.mean(axis=0)
+    if (is_above_noise := power > ABOVE_NOISE * np.median(smoothed, axis=0)).any():
+        power *= is_above_noise
     level = 10 * np.log10(power / power.max() + 1e-20)
     above = np.maximum.accumulate(level[::-1])[::-1]  # the highest level at or above each bin
-    khz_bins = max(1, round(1000 * BAND_FFT / rate))
     cutoffs = (
         np.flatnonzero((above[:-khz_bins] - above[khz_bins:] > 20) & (above[khz_bins:] < -60))
         + khz_bins

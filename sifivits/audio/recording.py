@@ -16,9 +16,11 @@ from sifivits.audio.decoding import (
     mix_to_mono,
 )
 from sifivits.audio.f0 import track_as_configured
+from sifivits.audio.hum import NO_HUM_DB, remove_hum
 from sifivits.config.schema import Config
 
 NO_SPEECH = "has no speech, only noise or a constant offset"
+HUM_REMAINDER_DB = 8  # below the hum
 
 
 class AudioStats(NamedTuple):
@@ -30,6 +32,7 @@ class AudioStats(NamedTuple):
     clipped: float  # the fraction of samples that lie in flat runs at the file's peak
     bandwidth: float  # in Hz
     gain_shortfall_db: float  # how far it stays below `data.loudness`, so that it does not clip
+    hum_db: float  # of the mains hum that was removed, against the loud frames
 
 
 class Recording(NamedTuple):
@@ -55,6 +58,7 @@ def analyse(path: Path, config: Config) -> Recording:
     check_length(seconds, config)
 
     wave = soxr.resample(wave, rate, audio.sample_rate) if rate != audio.sample_rate else wave
+    wave, hum_db = remove_hum(wave, audio.sample_rate) if data.clean else (wave, NO_HUM_DB)
     wave, shortfall = normalize_level(wave, config)
     wave = np.pad(wave, (0, -len(wave) % audio.hop_length))
     f0 = track_as_configured(wave, config)
@@ -63,6 +67,12 @@ def analyse(path: Path, config: Config) -> Recording:
     power = levels.block_power(wave, hop)
     if data.clean:
         f0 *= power > vad.DIGITAL_SILENCE  # DIO finds a pitch in rounding errors
+    if hum_db > NO_HUM_DB:  # a drifting hum leaves a remainder, which is neither voiced nor audible
+        remainder = np.percentile(power, 95) * 10 ** ((hum_db - HUM_REMAINDER_DB) / 10)
+        f0, power = (
+            f0 * (power > remainder),
+            power.clip(min=remainder / 10 ** (vad.AUDIBLE_DB / 10)),
+        )
     speech = vad.detect_speech(power, f0 > 0, frame_seconds, data.silence_db)
     if data.clean and not speech.any():
         raise UnusableAudioError(NO_SPEECH)
@@ -80,6 +90,7 @@ def analyse(path: Path, config: Config) -> Recording:
         clipped=_clipped_fraction(channels, peak),
         bandwidth=bandwidth,
         gain_shortfall_db=shortfall,
+        hum_db=hum_db,
     )
     return Recording(wave, f0, stats)
 

@@ -23,6 +23,7 @@ from sifivits.audio.decoding import (
     stream_mono,
 )
 from sifivits.audio.f0 import LOWEST_F0, track_f0_in_blocks
+from sifivits.audio.hum import stream_without_hum
 from sifivits.audio.levels import loudness_gain
 from sifivits.audio.recording import NO_SPEECH
 from sifivits.audio.spool import SpooledWave
@@ -50,6 +51,8 @@ class LevelledWave:
     """A recording at the level that the voice was trained on. It stays in a temporary file."""
 
     def __init__(self, blocks: Iterable[NDArray[np.float32]], config: Config) -> None:
+        if config.data.clean:
+            blocks = stream_without_hum(blocks, config.audio.sample_rate)
         self._wave, self._hop = SpooledWave(blocks), config.audio.hop_length
         self.samples, rate = self._wave.samples, config.audio.sample_rate
         if self.samples < self._hop:

@@ -21,7 +21,7 @@ from sifivits.utils.files import atomic_write
 
 log = logging.getLogger(__name__)
 
-CACHE_VERSION = 2  # raise it when the same settings would give other audio or F0
+CACHE_VERSION = 3  # raise it when the same settings would give other audio or F0
 FULL_SCALE = 32767
 LARGE_FILE_BYTES = 2**25  # the header of a larger file is checked before the file is hashed
 READ_ERRORS = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
