@@ -26,6 +26,7 @@ class Provenance(BaseModel):
     """Every field may be unknown, because a file from an earlier release has none."""
 
     version: str | None = None  # of sifivits
+    frontend_version: str | None = None  # that read the transcripts in the latest launch
     step: int | None = None
     seconds: dict[str, float] = {}  # of training speech, by speaker
     parent: str | None = None  # the checkpoint that the run was branched from, as `run/G_5.pth`

@@ -27,6 +27,7 @@ from sifivits.data_utils.sampler import TrainProgress
 from sifivits.text.questions import is_question
 from sifivits.text.symbols import SymbolTable
 from sifivits.text.tokenizer import TokenizedSentence, UnspeakableError
+from sifivits.text.version import frontend_version
 from sifivits.training import branch, checkpointing
 from sifivits.training.best import resumed_record
 from sifivits.training.budget import saved_plan, spent_minutes
@@ -174,6 +175,9 @@ def describe_voice(
     by_speaker = clips_by_speaker(corpus.train)
     origin = resumed.provenance if resumed else Provenance(bases=base.terms if base else [])
     seconds = {name: round(sum(c.seconds for c in clips), 1) for name, clips in by_speaker.items()}
+    versions = {"version": sifivits.__version__, "frontend_version": frontend_version()}
+    if origin.frontend_version not in (None, frontend_version()):
+        log.info("The text front end has changed, so the voice now learns from its new readings.")
     return VoiceMetadata(
         config=corpus.config,
         symbols=symbols,
@@ -181,7 +185,7 @@ def describe_voice(
         dictionary=corpus.dictionary,
         median_f0={name: hz for name, clips in by_speaker.items() if (hz := median_f0(clips))},
         questions=sum(is_question(clip.row.text) for clip in corpus.train),
-        provenance=origin.model_copy(update={"version": sifivits.__version__, "seconds": seconds}),
+        provenance=origin.model_copy(update=versions | {"seconds": seconds}),
     )
 
 

@@ -7,6 +7,7 @@ from helpers import Project
 
 from sifivits.audio.decoding import UnreadableError
 from sifivits.data_utils.preprocess import clips
+from sifivits.text import version
 from sifivits.text.phonemizer import Phonemizer
 
 
@@ -61,6 +62,21 @@ def test_another_setting_or_a_damaged_manifest_prepares_every_row(project, work,
         project.setup(*settings)
         assert len({item for item in work if ".wav" in item}) == 13
     assert caplog.text.count("manifest.jsonl is damaged") == 1
+
+
+def test_a_changed_reading_rule_phonemises_every_row_again(project, work, tmp_path, monkeypatch):
+    first = project.setup().voice.provenance.frontend_version
+    package = shutil.copytree(version.Path(version.__file__).parent, tmp_path / "text")
+    with (package / "normalization/rules.py").open("a", encoding="utf-8") as file:
+        file.write("NEW_RULE = 1\n")
+    monkeypatch.setattr(version, "__file__", str(package / "version.py"))
+    work.clear()
+    try:
+        version.frontend_version.cache_clear()
+        assert project.setup().voice.provenance.frontend_version != first
+    finally:
+        version.frontend_version.cache_clear()
+    assert len([item for item in work if ".wav" not in item]) >= 13
 
 
 def test_a_clip_that_could_not_be_read_is_read_by_the_next_launch(project, monkeypatch):

@@ -19,13 +19,12 @@ from sifivits.data_utils.preprocess.cache import CACHE_VERSION
 from sifivits.data_utils.preprocess.corpus import Clip, F0Limits
 from sifivits.text.frontends.base import Phoneme, Sentence
 from sifivits.text.lexicon import DictionaryEntry
-from sifivits.utils.extras import installed_version
+from sifivits.text.version import frontend_version
 from sifivits.utils.files import atomic_write
 
 log = logging.getLogger(__name__)
 
-MANIFEST_VERSION = 1  # raise it when the same row would give another clip
-G2P_PACKAGES = ("piper-tts", "pyopenjtalk-plus", "pypinyin", "unicode-rbnf")
+MANIFEST_VERSION = 1  # raise it when a record gets other fields
 
 
 class _PhonemePool(dict[str, Phoneme]):
@@ -48,7 +47,7 @@ class Manifest:
 
     def load(self, config: Config, dictionary: Sequence[DictionaryEntry]) -> None:
         """Read the stored results, if they were made with the same settings."""
-        versions = [MANIFEST_VERSION, CACHE_VERSION, *map(installed_version, G2P_PACKAGES)]
+        versions = [MANIFEST_VERSION, CACHE_VERSION, frontend_version()]
         data = config.data.model_dump(exclude={"train", "val", "val_clips", "max_skipped"})
         self._header = json.dumps({"settings": key_of(versions, data, config.audio, dictionary)})
         if self.path is None or not self.path.is_file():

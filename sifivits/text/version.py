@@ -1,0 +1,17 @@
+"""The version of the text front end, which changes by itself whenever a reading may change."""
+
+import functools
+import hashlib
+from pathlib import Path
+
+from sifivits.utils.extras import installed_version
+
+G2P_PACKAGES = ("piper-tts", "pyopenjtalk-plus", "pypinyin", "unicode-rbnf")
+
+
+@functools.cache
+def frontend_version() -> str:
+    """A hash of this package's rules, and of the versions of the G2P libraries."""
+    rules = [path.read_text("utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    parts = ascii([*rules, *map(installed_version, G2P_PACKAGES)])
+    return hashlib.sha256(parts.encode()).hexdigest()[:12]
