@@ -15,7 +15,7 @@ from pydantic import (
     ValidationError,
 )
 
-from sifivits.checkpoint.provenance import Provenance
+from sifivits.checkpoint.provenance import Provenance, Terms
 from sifivits.text.symbols import BLANK, END, START
 from sifivits.utils.errors import UserError
 from sifivits.utils.extras import import_optional
@@ -23,6 +23,10 @@ from sifivits.utils.files import read_text
 
 CARD_FILE = "MODEL_CARD"
 REPOSITORY = "rhasspy/piper-voices"
+# As in "Finetuned from U.S. English lessac voice (medium quality)."
+BASE_VOICE = re.compile(
+    r"(?im)\bfine[- ]?tuned [^.\n]{0,60}?\bfrom (.{1,200}?)(?:(?<!\b\w)\.\s|\.?$)"
+)
 VOICE_NAME = re.compile(r"(?P<locale>(?P<language>[a-z]+)_[A-Z]+)-(?P<name>\w+)-(?P<quality>\w+)")
 MARKS = {"_": BLANK, "^": START, "$": END}
 
@@ -101,7 +105,7 @@ def find_model(source: str) -> Path:
         ) from error
 
 
-def model_card(source: str) -> str:
+def _model_card(source: str) -> str:
     """Return the place that states the voice's licence."""
     if source.lower().endswith(".onnx"):
         return "the MODEL_CARD that came with it"
@@ -109,14 +113,24 @@ def model_card(source: str) -> str:
 
 
 def provenance_of(source: str, model: Path) -> Provenance:
-    """The licence and the source of the data, as the model card beside the voice states them."""
-    card = model.with_name(CARD_FILE)
-    stated = dict(re.findall(r"(?m)^\* (\w+): *(.+)$", read_text(card) if card.is_file() else ""))
+    """The terms of the voice's data and of its base, as the model card beside it states them."""
+    card = read_text(path) if (path := model.with_name(CARD_FILE)).is_file() else ""
+    stated = dict(re.findall(r"(?m)^\* (\w+): *(.+)$", card))
     credit = f"The Piper voice {model.stem}" + (
         f", from {stated['URL']}" if "URL" in stated else ""
     )
     data_licence = f"The data: {stated['License']}. " if "License" in stated else ""
-    return Provenance(licence=f"{data_licence}See {model_card(source)}", credit=credit)
+    bases = [
+        Terms(name=name, licence=_limits_of(name) + "See the MODEL_CARD of that voice")
+        for name in dict.fromkeys(BASE_VOICE.findall(card))
+    ]
+    licence = f"{_limits_of(model.stem)}{data_licence}See {_model_card(source)}"
+    return Provenance(licence=licence, credit=credit, bases=bases)
+
+
+def _limits_of(voice: str) -> str:
+    """The card of `lessac`, the base of many voices, only links to its licence."""
+    return "Its recordings (Blizzard 2013) are for research only. " * ("lessac" in voice.lower())
 
 
 def _remote_folder(name: str) -> str:

@@ -26,7 +26,7 @@ from sifivits.config.schema import Config
 from sifivits.data_utils.filelists.rows import DEFAULT_SPEAKER
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.piper.distill import DistillExample, calibration_texts, fit_predictors
-from sifivits.piper.files import MARKS, Inference, find_model, model_card, provenance_of
+from sifivits.piper.files import MARKS, Inference, find_model, provenance_of
 from sifivits.piper.graph import (
     SPEAKER_TABLE,
     TEXT_TABLE,
@@ -89,7 +89,9 @@ def import_piper(source: str, folder: Path, texts: Sequence[str] = ()) -> Path:
         provenance=provenance_of(source, graph.path),
     )
     save_weights(path, voice.for_checkpoint() | {"model": pair.student.state_dict()})
-    log.info("The voice has its own licence. Read %s.", model_card(source))
+    log.info("The voice has its own licence. %s.", voice.provenance.licence)
+    for base in voice.provenance.bases:
+        log.warning("Its base is %s, whose terms apply too. %s.", base.name, base.licence)
     return path
 
 
