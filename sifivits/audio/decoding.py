@@ -17,6 +17,7 @@ UNREADABLE = "cannot be read"
 SILENT_PEAK = 1e-3  # -60 dB
 # A header may promise slightly more than is decoded, because of a codec's delay and padding.
 MISSING_SECONDS, MISSING_FRACTION = 0.15, 0.001
+PROBED_SECONDS, SPEECH_SPREAD = 600, 0.7  # of each track, and against the track that varies most
 # FFmpeg reads these formats' lengths from their headers. For others, it may only estimate them.
 FORMATS_WITH_LENGTH = {"flac", "aiff", "caf", "mov"}
 PLACEHOLDER_SIZE = 2**31 - 2**12  # a WAV that was written to a pipe claims at least this size
@@ -104,14 +105,17 @@ def _checked(wave: NDArray[np.float32], peak: float, channel_count: int) -> Mono
     return Mono(wave, peak)
 
 
-def _blocks(path: Path, max_seconds: float) -> Iterator[Decoded]:
+def _blocks(path: Path, max_seconds: float, track: int | None = None) -> Iterator[Decoded]:
     import av
 
-    with _open(path) as (container, stated):
+    with _open(path, track or 0) as (container, stated):
+        if track is None and (tracks := len(container.streams.audio)) > 1:
+            yield from _blocks(path, max_seconds, _speech_track(path, tracks))
+            return
         if stated is not None and stated > max_seconds + MISSING_SECONDS:
             raise TooLongError(f"{stated:.1f}")
         to_float, seconds, first = av.AudioResampler("flt"), 0.0, None
-        for frame in container.decode(audio=0):
+        for frame in container.decode(audio=track or 0):
             form = (frame.sample_rate, frame.layout.nb_channels)
             if form != (first := first or form):
                 raise UnusableAudioError("changes its sample rate or channels; save it as one WAV")
@@ -129,8 +133,21 @@ def _blocks(path: Path, max_seconds: float) -> Iterator[Decoded]:
         raise _truncated(seconds / stated)
 
 
+def _speech_track(path: Path, tracks: int) -> int:
+    """The first track whose level varies as that of speech. Silence, hiss and music vary less."""
+    spreads = []
+    for track in range(tracks):
+        powers, seconds = [], 0.0
+        for channels, rate in _blocks(path, math.inf, track):
+            powers.append(max(float(channels.var()), SILENT_PEAK**2 / 100))
+            if (seconds := seconds + len(channels) / rate) > PROBED_SECONDS:
+                break
+        spreads.append(np.log(powers).std())
+    return next(i for i, spread in enumerate(spreads) if spread >= SPEECH_SPREAD * max(spreads))
+
+
 @contextlib.contextmanager
-def _open(path: Path) -> Iterator[tuple[Any, float | None]]:
+def _open(path: Path, track: int = 0) -> Iterator[tuple[Any, float | None]]:
     """Yield the container, and its length in seconds if its header reliably states one."""
     import av  # only here, because loader workers do not need it
 
@@ -144,7 +161,7 @@ def _open(path: Path) -> Iterator[tuple[Any, float | None]]:
             ) as container:
                 if not container.streams.audio:
                     raise UnusableAudioError("has no audio track")
-                yield container, _stated_seconds(container, start)
+                yield container, _stated_seconds(container, track, start)
     except av.FFmpegError as error:
         cause = str(error.strerror).rstrip(".")
         raise UnusableAudioError(f"cannot be decoded ({cause}); save it as WAV or FLAC") from error
@@ -152,8 +169,8 @@ def _open(path: Path) -> Iterator[tuple[Any, float | None]]:
         raise UnreadableError(error) from error
 
 
-def _stated_seconds(container: Any, start: bytes) -> float | None:
-    stream, name = container.streams.audio[0], container.format.name.partition(",")[0]
+def _stated_seconds(container: Any, track: int, start: bytes) -> float | None:
+    stream, name = container.streams.audio[track], container.format.name.partition(",")[0]
     if stream.codec_context is not None and stream.codec_context.sample_rate:
         _check_rate(stream.codec_context.sample_rate)
     has_frame_count = name == "mp3" and (b"Xing" in start or b"Info" in start)

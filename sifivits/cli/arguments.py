@@ -63,7 +63,7 @@ def _overrides(parser: argparse.ArgumentParser, summary: str) -> None:
 
 def _slice(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("recordings", type=Path, nargs="+", metavar="RECORDING", help="audio or video files")
+    add("recordings", type=Path, nargs="+", metavar="RECORDING", help="audio or video, or a folder")
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="the corpus folder")
     add(
         "--text",

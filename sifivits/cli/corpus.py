@@ -22,13 +22,14 @@ log = logging.getLogger(__name__)
 
 
 def slice_recordings(arguments: Namespace) -> None:
-    from sifivits.curation import slicing
+    from sifivits.curation import slice_lists, slicing
 
-    kind = outputs.Kind("an unedited list", slicing.may_be_written)
-    lists = [Output(arguments.output / name, kind) for name in slicing.LISTS]
-    check_outputs(lists, [*arguments.recordings, arguments.text])
+    kind = outputs.Kind("an unedited list", slice_lists.may_be_written)
+    lists = [Output(arguments.output / name, kind) for name in slice_lists.LISTS]
+    recordings = slicing.recordings_in(arguments.recordings, arguments.output)
+    check_outputs(lists, [*recordings, arguments.text])
     slicing.slice_recordings(
-        list(dict.fromkeys(path.absolute() for path in arguments.recordings)),
+        recordings,
         arguments.output,
         script_path=arguments.text,
         language=arguments.language,
@@ -42,21 +43,23 @@ def slice_recordings(arguments: Namespace) -> None:
 def check(arguments: Namespace, config: Config, inherited: Inherited) -> None:
     wanted = [Output(arguments.json, outputs.SUSPECTS), Output(arguments.html, outputs.PAGE)]
     check_outputs([*wanted, Output(arguments.output, outputs.EDITED)], [arguments.config])
-    from sifivits.curation.suspects import exclusion_list, find_suspects, render_suspects
+    from sifivits.curation.suspects import exclusion_list, find_suspects, render_findings
 
     corpus = prepare(config, inherited)
-    suspects = find_suspects(corpus, arguments.recogniser)
+    suspects, notes = findings = find_suspects(corpus, arguments.recogniser)
     if arguments.json:
         report = {"clips": len(corpus.clips), "suspects": [x.as_json() for x in suspects]}
-        write_json(arguments.json, report)
+        write_json(arguments.json, report | {"notes": notes})
     if arguments.html:
-        write_text(arguments.html, render_suspects(suspects, corpus))
+        write_text(arguments.html, render_findings(findings, corpus))
     if arguments.output:
         write_text(
             arguments.output, exclusion_list(suspects, arguments.output, config.data.exclude)
         )
     for suspect in suspects:
         print(printable(f"{suspect.row} {suspect.reason}."))
+    for note in notes:
+        log.warning("%s", note)
     log.info("%s among %s.", counted(len(suspects), "suspect"), counted(len(corpus.clips), "clip"))
     if suspects and not arguments.output:
         log.info("To train without them, write their list with -o, and set data.exclude to it.")

@@ -11,6 +11,8 @@ from scipy.stats import median_abs_deviation
 
 from sifivits.audio.levels import Wave, block_power
 from sifivits.config.schema import AudioConfig
+from sifivits.curation.music import has_music
+from sifivits.curation.sources import find_sources
 from sifivits.data_utils.preprocess.cache import read_recording
 from sifivits.data_utils.preprocess.corpus import Clip, ClipWarning
 
@@ -18,6 +20,8 @@ MIN_CLIPS_FOR_STATISTICS = 8
 FRAME_SECONDS, EDGE_SECONDS, SPECTRUM_SECONDS, DECAY_FRAMES = 0.01, 0.005, 0.046, 6
 HUM_HZ, HISS_HZ = (30, 130), (2000, 4000)
 MAX_RANGE_DB = 60  # a lower noise floor is not heard, so its differences do not count
+
+Indices = NDArray[np.int64]
 
 
 class Measures(NamedTuple):
@@ -29,7 +33,7 @@ class Measures(NamedTuple):
     hum: float  # the floor of one band, which is seen even in a clip without a pause
     hiss: float
     decay: float  # how far the level falls within 60 ms, where it falls fastest
-    bandwidth: float  # in octaves
+    music: float  # 1 or 0
     voiced: float  # the share of the loud frames
     pitch: float  # the median, in semitones
     pace: float  # symbols a second, in semitones, so that a wrong rate moves it like the pitch
@@ -50,6 +54,7 @@ CUT_START, CUT_END = "starts in the middle of a sound", "ends in the middle of a
 # A clip gets the first rule that fits, because one fault also moves the later measures.
 RULES = [
     OutlierRule("whisper", "voiced", -0.45, "is hardly voiced, so it may be whispered"),
+    OutlierRule("noise", "music", 0.6, "seems to have music"),
     OutlierRule("noise", "noise", 12, "has {:.0f} dB more noise or echo than usual"),
     OutlierRule("noise", "hum", 14, "has {:.0f} dB more hum or rumble than usual"),
     OutlierRule("noise", "hiss", 14, "has {:.0f} dB more hiss than usual"),
@@ -59,7 +64,6 @@ RULES = [
     # The edges of tightly trimmed clips vary much, but an edge at full level is always a cut.
     OutlierRule("cut off", "end", 12, CUT_END, lambda x: x.end > -6, min_deviations=0),
     OutlierRule("cut off", "start", 12, CUT_START, lambda x: x.start > -6, min_deviations=0),
-    OutlierRule("bandwidth", "bandwidth", -0.4, "lacks the top {:.1f} octaves of the other clips"),
     OutlierRule("speaker", "similarity", -0.17, "sounds like another speaker or microphone"),
     OutlierRule("pitch", "jumps", 0.2, "has F0 tracking errors, or a very creaky voice"),
 ]
@@ -78,10 +82,10 @@ def measure(clip: Clip, audio: AudioConfig) -> Measures:
         start=edges[0],
         end=edges[-1],
         noise=float(np.percentile(level, 3)),
-        hum=hum,
+        hum=max(hum, stats.hum_db),  # what is left of a loud hum may still be heard
         hiss=hiss,
         decay=float(np.percentile(falls, 97)) if len(falls) else 0,
-        bandwidth=float(np.log2(min(stats.bandwidth, audio.sample_rate / 2))),
+        music=float(has_music(wave, audio.sample_rate)),
         voiced=float(np.mean(f0[_levels(wave, audio.hop_length) > -15] > 0)),
         pitch=float(np.median(semitones)),
         pace=float(12 * np.log2(len(clip.symbols) / stats.speech_seconds)),
@@ -90,31 +94,40 @@ def measure(clip: Clip, audio: AudioConfig) -> Measures:
 
 
 def acoustic_faults(
-    clips: Sequence[Clip], measures: Sequence[Measures], embeddings: Sequence[Wave]
-) -> Iterator[ClipWarning]:
-    """A speaker with few clips has no statistics, so those of the whole corpus are used."""
-    groups = defaultdict(list)
+    clips: Sequence[Clip], measures: Sequence[Measures], embeddings: Sequence[Wave], rate: int
+) -> tuple[list[ClipWarning], list[str]]:
+    """Also return notes on the corpus. A group with few clips has no statistics of its own."""
+    by_speaker, faults, notes = defaultdict(list), list[ClipWarning](), list[str]()
     for index, clip in enumerate(clips):
-        groups[clip.row.speaker, clip.row.style].append(index)
+        by_speaker[clip.row.speaker, clip.row.style].append(index)
     table, vectors = np.array(measures), np.array(embeddings)
-    corpus_statistics = _median_and_deviation(table)
-    for members in groups.values():
-        has_statistics = len(members) >= MIN_CLIPS_FOR_STATISTICS
-        if has_statistics:
-            centre = np.median(vectors[members], axis=0)
-            table[members, -1] = vectors[members] @ centre / np.linalg.norm(centre)
-        elif len(clips) < MIN_CLIPS_FOR_STATISTICS:
+    for members in map(np.array, by_speaker.values()):
+        if len(members) < MIN_CLIPS_FOR_STATISTICS:
+            faults += _outliers(clips, table, members, reference=np.arange(len(clips)))
             continue
-        median, deviation = (
-            _median_and_deviation(table[members]) if has_statistics else corpus_statistics
-        )
-        for index in members:
-            own, offset = Measures(*table[index]), Measures(*(table[index] - median))
-            if has_statistics and (reason := _wrong_rate(offset)):
-                yield ClipWarning("sample rate", clips[index].row, reason)
-            elif rule := _broken_rule(own, offset, Measures(*deviation), clips[index].seconds):
-                reason = rule.reason.format(abs(getattr(offset, rule.measure)))
-                yield ClipWarning(rule.kind, clips[index].row, reason)
+        sources = find_sources([clips[index] for index in members], vectors[members], rate)
+        faults, notes = faults + sources.faults, notes + sources.notes
+        for group in (members[group] for group in sources.groups):
+            reference = group if len(group) >= MIN_CLIPS_FOR_STATISTICS else members
+            centre, own = np.median(vectors[reference], axis=0), table.copy()
+            own[reference, -1] = vectors[reference] @ centre / np.linalg.norm(centre)
+            faults += _outliers(clips, own, group, reference=reference)
+    return faults, notes
+
+
+def _outliers(
+    clips: Sequence[Clip], table: NDArray[np.float64], group: Indices, *, reference: Indices
+) -> Iterator[ClipWarning]:
+    """`table` holds the measures of all clips, as [clips, measures]."""
+    median = np.median(table[reference], axis=0)
+    deviation = Measures(*median_abs_deviation(table[reference], scale="normal"))
+    for index in group:
+        own, offset = Measures(*table[index]), Measures(*(table[index] - median))
+        if reason := _wrong_rate(offset):
+            yield ClipWarning("sample rate", clips[index].row, reason)
+        elif rule := _broken_rule(own, offset, deviation, clips[index].seconds):
+            reason = rule.reason.format(abs(getattr(offset, rule.measure)))
+            yield ClipWarning(rule.kind, clips[index].row, reason)
 
 
 def _broken_rule(
@@ -138,13 +151,6 @@ def _wrong_rate(offset: Measures) -> str:
         return ""
     change = "higher and faster" if offset.pitch > 0 else "lower and slower"
     return f"is much {change} than usual, so its header may state a wrong sample rate"
-
-
-def _median_and_deviation(
-    table: NDArray[np.float64],
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The median, and a standard deviation that outliers do not inflate."""
-    return np.median(table, axis=0), median_abs_deviation(table, scale="normal")
 
 
 def _band_floors(wave: Wave, rate: int) -> Iterator[float]:

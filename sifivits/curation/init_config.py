@@ -13,7 +13,7 @@ from sifivits.audio.decoding import UnusableAudioError, decode_mono
 from sifivits.audio.levels import bandwidth
 from sifivits.config.length import default_steps
 from sifivits.config.loading import load_config
-from sifivits.curation.slicing import DOUBTFUL
+from sifivits.curation.slice_lists import DOUBTFUL
 from sifivits.data_utils.filelists.audio_paths import NOT_FOUND, find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
 from sifivits.data_utils.filelists.rows import Row
@@ -115,13 +115,7 @@ def _default_time(recipe: str, found: CorpusStats, gpus: int) -> str:
 
 def _recipe(found: CorpusStats, *, has_gpu: bool) -> tuple[str, str]:
     if found.minutes < FROM_SCRATCH_MINUTES:
-        if found.frontend == "espeak":
-            return "finetune", "That is too little to start from nothing, so a voice is fine-tuned."
-        log.warning(
-            "With under %d minutes of speech, a voice will slur new sentences. Record more, or "
-            "fine-tune a voice with the same front end, as docs/finetuning.md shows.",
-            FROM_SCRATCH_MINUTES,
-        )
+        return "finetune", "That is too little to start from nothing, so a voice is fine-tuned."
     if not has_gpu:
         return "cpu", "This machine has no GPU, so the small model is used."
     if found.minutes < LARGE_MODEL_MINUTES:

@@ -21,6 +21,10 @@ class Letters(NamedTuple):
     origins: list[Span]  # of each letter, in the written text
 
 
+def spoken_text(text: str, language: str) -> str:
+    return Normalizer("chars")(text, language, {}).text
+
+
 def letters_of(text: str, language: str) -> Letters:
     spoken = Normalizer("chars")(text, language, {})
     pairs = [

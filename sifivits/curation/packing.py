@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from sifivits.curation.letters import damped_error, error_limit, letters_of
 from sifivits.curation.pauses import Interval, with_margins
-from sifivits.curation.script import SENTENCE_ENDS, Script, SentenceMatch
+from sifivits.curation.script import Script, SentenceMatch
+from sifivits.curation.script_files import SENTENCE_ENDS
 from sifivits.curation.transcription import WordGroup
 
 MIN_SECONDS, MAX_SECONDS, HARD_MAX_SECONDS = 2, 15, 30
@@ -29,6 +30,8 @@ class Piece(NamedTuple):
     cut_cost: float
     confidence: float = 1.0  # of its least certain word
     warning: str = ""  # how the speech differs from the script
+    speaker: str = ""  # as the script's labels name them
+    voice: int = 0  # as the sound shows it, if there are no labels. 0 is the main speaker
 
 
 class Cut(NamedTuple):
@@ -36,6 +39,7 @@ class Cut(NamedTuple):
     end: float
     text: str
     warning: str = ""  # why its text may be wrong
+    speaker: str = ""
 
 
 def transcribed_pieces(word_groups: Sequence[WordGroup]) -> Iterator[Piece]:
@@ -59,17 +63,20 @@ def scripted_pieces(
     ending = dict(zip(bounds[1:], word_groups, strict=True))
     matches, pieces, text, start, position = script.find(asr_words), list[Piece](), "", -1, -1
     max_error, warning = error_limit([x.error for x in matches] or [0], MIN_EXTRA_ERROR), ""
+    speakers, speaker = script.speakers(matches), ""
     for match in matches:
         if match.start != position:
             text, start, warning = "", match.start, ""
-        difference = _difference(match, script, asr_words, max_error)
-        for part, end, is_last in _parts(match, script, asr_words, ending):
+        if text and speaker != speakers[match.sentence]:
+            warning = "it has two speakers, with no pause between them"
+        speaker, difference = speakers[match.sentence], _difference(match, asr_words, max_error)
+        for part, end, is_last in _parts(match, asr_words, ending):
             text, warning = text + part, warning or difference
             if end in ending:
                 if start in starting:
                     cost = SENTENCE_COST if is_last else max(_cut_cost(text), CLAUSE_COST)
                     first, last = starting[start].first, ending[end].last
-                    pieces.append(Piece(first, last, text, cost, warning=warning))
+                    pieces.append(Piece(first, last, text, cost, warning=warning, speaker=speaker))
                 text, start, warning = "", end, ""
         position = match.end
     return pieces, {match.sentence for match in matches}
@@ -105,7 +112,9 @@ def _cuts(groups: Sequence[Sequence[Piece]], intervals: Sequence[Interval]) -> l
     for group in groups:
         start, end = with_margins(intervals, group[0].first, group[-1].last)
         warning = ""
-        if not MIN_PACE < pace(group) / usual < MAX_PACE:
+        if group[0].voice:
+            warning = "it sounds like another speaker"
+        elif not MIN_PACE < pace(group) / usual < MAX_PACE:
             warning = "its text is too short or too long for its audio"
         elif differences := [piece.warning for piece in group if piece.warning]:
             warning = differences[0]
@@ -113,33 +122,31 @@ def _cuts(groups: Sequence[Sequence[Piece]], intervals: Sequence[Interval]) -> l
             warning = "the ASR model is unsure of a word"
         text = " ".join("".join(piece.text for piece in group).replace("|", " ").split())
         if end - start <= HARD_MAX_SECONDS:
-            cuts.append(Cut(round(start, 3), round(end, 3), text, warning))
+            cuts.append(Cut(round(start, 3), round(end, 3), text, warning, group[0].speaker))
     return cuts
 
 
-def _difference(
-    match: SentenceMatch, script: Script, asr_words: Sequence[str], max_error: float
-) -> str:
+def _difference(match: SentenceMatch, asr_words: Sequence[str], max_error: float) -> str:
     """Say how the reader seems to have left the script, or return an empty text."""
     heard = asr_words[match.start : match.end]
     hypothesis = "".join(heard)
-    if missing := script.missing_word(match.sentence, hypothesis):
+    if missing := match.reading.missing_word(hypothesis):
         return f"the word {missing!r} was not heard"
-    if extra := script.extra_word(match.sentence, heard):
+    if extra := match.reading.extra_word(heard):
         return f"the word {extra!r} was heard, but is not in the script"
-    if damped_error(script.spoken[match.sentence].letters, hypothesis, FULL_LETTERS) > max_error:
+    if damped_error(match.reading.letters, hypothesis, FULL_LETTERS) > max_error:
         return f"it was heard as {' '.join(heard)!r}"
     return ""
 
 
 def _parts(
-    match: SentenceMatch, script: Script, asr_words: Sequence[str], ending: dict[int, WordGroup]
+    match: SentenceMatch, asr_words: Sequence[str], ending: dict[int, WordGroup]
 ) -> Iterator[tuple[str, int, bool]]:
     """Split a sentence at its pauses. Yield each part, its end, and whether it is the last."""
-    text, done = script.sentences[match.sentence], 0
+    text, done = match.reading.text, 0
     for end in filter(ending.__contains__, range(match.start + 1, match.end)):
         before, after = "".join(asr_words[match.start : end]), "".join(asr_words[end : match.end])
-        if (point := script.split_point(match.sentence, before, after)) and point > done:
+        if (point := match.reading.split_point(before, after)) and point > done:
             yield text[done:point], end, False
             done = point
     yield text[done:] + " " * (text[-1] not in "。！？"), match.end, True
@@ -147,7 +154,8 @@ def _parts(
 
 def _can_join(left: Piece, right: Piece, intervals: Sequence[Interval]) -> bool:
     pause = intervals[right.first][0] - intervals[left.last][1]
-    return left.last + 1 == right.first and pause <= MAX_INNER_PAUSE
+    is_one_turn = (left.speaker, left.voice) == (right.speaker, right.voice)
+    return is_one_turn and left.last + 1 == right.first and pause <= MAX_INNER_PAUSE
 
 
 def _cut_cost(text: str) -> float:

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sifivits.audio.decoding import UnusableAudioError, decode_mono
 from sifivits.audio.io import encode_audio
 from sifivits.curation.acoustic_checks import MIN_CLIPS_FOR_STATISTICS, acoustic_faults, measure
 from sifivits.curation.transcript_checks import transcript_faults
@@ -32,7 +33,7 @@ KINDS = (
     *("transcript", "sample rate", "speaker", "whisper", "cut off", "noise", "reverberation"),
     *("clipping", "bandwidth", "rate", "silence", "pitch", "duplicate", "overlap", "skipped"),
 )
-MAX_PLAYED = 300  # clips whose audio the page holds
+MAX_EMBEDDED = 300  # clips whose audio the page holds. It links to the files of the others
 
 
 class Suspect(NamedTuple):
@@ -54,12 +55,19 @@ class Suspect(NamedTuple):
         return self.row.as_json() | facts | {"text": self.row.text, "heard": self.heard}
 
 
-def find_suspects(corpus: Corpus, asr_model: str | None) -> list[Suspect]:
+class Findings(NamedTuple):
+    suspects: list[Suspect]
+    notes: list[str]  # on the corpus as a whole, and on each check that was skipped
+
+
+def find_suspects(corpus: Corpus, asr_model: str | None) -> Findings:
     clips, rate = corpus.clips, corpus.config.audio.sample_rate
-    faults, heard = _acoustic_faults(corpus), dict[Row, str]()
+    (faults, notes), heard = _acoustic_faults(corpus), dict[Row, str]()
     if corpus.config.data.frontend == "phonemes":
-        log.warning("The transcripts are phonemes, so they are not compared with the audio.")
-    elif asr_model != "none":
+        notes.append("The transcripts were not checked, because they are phonemes.")
+    elif asr_model == "none":
+        notes.append("The transcripts were not checked, because --recogniser is none.")
+    else:
         by_language = defaultdict(list)
         for clip in clips:
             by_language[clip.sentence.language].append(clip)
@@ -69,6 +77,8 @@ def find_suspects(corpus: Corpus, asr_model: str | None) -> list[Suspect]:
             wrong, texts = transcript_faults(own, asr, rate)
             faults += wrong
             heard |= zip((clip.row for clip in own), texts, strict=True)
+            if not asr.counts_words:
+                notes.append(f"Single words were not checked in {language}, which has no spaces.")
     # `prepare` compares the bandwidth with the voice's. ASR judges a text better than the rate can.
     replaced = {"bandwidth", *["rate"] * bool(heard)}
     faults += [x for x in corpus.warnings if x.kind in KINDS and x.kind not in replaced]
@@ -79,7 +89,8 @@ def find_suspects(corpus: Corpus, asr_model: str | None) -> list[Suspect]:
     for fault in sorted(faults, key=lambda fault: KINDS.index(fault.kind)):
         by_row[fault.row].append(fault)
     suspects = [Suspect(row, own, clip_of.get(row), heard.get(row)) for row, own in by_row.items()]
-    return sorted(suspects, key=lambda x: (KINDS.index(x.faults[0].kind), -len(x.faults)))
+    suspects.sort(key=lambda x: (KINDS.index(x.faults[0].kind), -len(x.faults)))
+    return Findings(suspects, notes)
 
 
 def exclusion_list(suspects: Sequence[Suspect], path: Path, earlier: str | None) -> str:
@@ -91,24 +102,33 @@ def exclusion_list(suspects: Sequence[Suspect], path: Path, earlier: str | None)
     return "\n".join(lines) + "\n"
 
 
-def render_suspects(suspects: Sequence[Suspect], corpus: Corpus) -> str:
+def render_findings(findings: Findings, corpus: Corpus) -> str:
+    suspects, notes = findings
     title = f"{counted(len(suspects), 'suspect')} among {counted(len(corpus.clips), 'clip')}"
     parts = [page_head(title), f"<h1>{title}</h1>"]
-    if len(suspects) > MAX_PLAYED:
-        parts.append(f"<p>Only the first {MAX_PLAYED} can be played here.</p>")
+    parts += [f'<p class="warning">{escape(note)}</p>' for note in notes]
     for rank, suspect in enumerate(suspects, start=1):
         parts.append(f"<h2>{rank}. {escape(suspect.row.path)}</h2>")
         place = f"{suspect.row.filelist}:{suspect.row.line}"
         parts.append(f'<p class="warning">It {escape(suspect.reason)}. ({escape(place)})</p>')
         for label, text in (("Transcript", suspect.row.text), ("Heard", suspect.heard)):
             parts += [] if text is None else [f"<p><b>{label}:</b> {escape(text)}</p>"]
-        if suspect.clip and rank <= MAX_PLAYED:
-            wave = read_recording(suspect.clip.entry).wave
-            url = data_url(
-                encode_audio(wave, corpus.config.audio.sample_rate, "flac"), "audio/flac"
-            )
-            parts.append(f'<audio controls preload="none" src="{url}"></audio>')
+        if suspect.audio.is_file():
+            url = (rank <= MAX_EMBEDDED and _embedded(suspect, corpus)) or suspect.audio.as_uri()
+            parts.append(f'<audio controls preload="none" src="{escape(url)}"></audio>')
     return "\n".join(parts) + "\n</html>\n"
+
+
+def _embedded(suspect: Suspect, corpus: Corpus) -> str | None:
+    """None for a file that is too long or damaged, which the suspect's reason says."""
+    if suspect.clip:
+        wave, rate = read_recording(suspect.clip.entry).wave, corpus.config.audio.sample_rate
+    else:
+        try:
+            wave, rate = decode_mono(suspect.audio, corpus.config.data.max_seconds)
+        except UnusableAudioError:
+            return None
+    return data_url(encode_audio(wave.clip(-1, 1), rate, "flac"), "audio/flac")
 
 
 def _repeated_rows(clips: Sequence[Clip]) -> set[Row]:
@@ -128,13 +148,11 @@ def _audio_of(row: Row) -> Path:
     return (find_audio(row.path, row.filelist) or Path(row.path)).absolute()
 
 
-def _acoustic_faults(corpus: Corpus) -> list[ClipWarning]:
+def _acoustic_faults(corpus: Corpus) -> tuple[list[ClipWarning], list[str]]:
     clips, audio = corpus.clips, corpus.config.audio
+    too_few = f"under {MIN_CLIPS_FOR_STATISTICS} clips"
     if len(clips) < MIN_CLIPS_FOR_STATISTICS:
-        log.warning(
-            "With under %d clips, their sound cannot be compared.", MIN_CLIPS_FOR_STATISTICS
-        )
-        return []
+        return [], [f"The sound was not checked, because there are {too_few} to compare."]
     encoder, measures, embeddings = SpeakerEncoder(device=best_device()), [], []
     with progress_bar() as bar:
         task = bar.add_task("Measuring", total=len(clips), note="")
@@ -144,4 +162,10 @@ def _acoustic_faults(corpus: Corpus) -> list[ClipWarning]:
                 np.asarray(encoder(read_recording(clip.entry).wave, audio.sample_rate))
             )
             bar.advance(task)
-    return list(acoustic_faults(clips, measures, embeddings))
+    faults, notes = acoustic_faults(clips, measures, embeddings, audio.sample_rate)
+    counts = Counter((clip.row.speaker, clip.row.style) for clip in clips)
+    if rare := [" ".join(filter(None, x)) for x in counts if counts[x] < MIN_CLIPS_FOR_STATISTICS]:
+        notes.append(
+            f"The speaker and bandwidth were not checked for {some_of(rare)}, with {too_few}."
+        )
+    return faults, notes

@@ -7,6 +7,8 @@ import soxr
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
+from sifivits.audio.levels import Wave
+from sifivits.curation.changed_words import changed_word
 from sifivits.curation.letters import damped_error, error_limit, letters_of, longest_gap
 from sifivits.curation.pauses import RATE, WINDOW_SECONDS
 from sifivits.curation.transcription import assign_words
@@ -49,12 +51,24 @@ def transcript_faults(
         return "lacks words that its transcript has"
 
     faults = []
-    for index in filter(reason_for, range(len(clips))):
-        if asr.is_whisper:  # among other clips, Whisper sometimes skips or moves words
+    if asr.is_whisper:  # among other clips, Whisper sometimes skips or moves words
+        for index in filter(reason_for, range(len(clips))):
             [hypotheses[index]] = _transcribe_batch([clips[index]], asr, rate)
-        if reason := reason_for(index):
-            faults.append(ClipWarning("transcript", clips[index].row, reason))
+    with progress_bar() as bar:
+        task = bar.add_task("Comparing words", total=len(clips), note="")
+        for index, clip in enumerate(clips):
+            reason = reason_for(index)
+            if not reason and (
+                change := changed_word(clip.row.text, hypotheses[index], _wave(clip, rate), asr)
+            ):
+                reason = f"seems to have a wrong word: {change}"
+            faults += [ClipWarning("transcript", clip.row, reason)] * bool(reason)
+            bar.advance(task)
     return faults, hypotheses
+
+
+def _wave(clip: Clip, rate: int) -> Wave:
+    return soxr.resample(read_recording(clip.entry).wave, rate, RATE)
 
 
 def _transcribe(clips: Sequence[Clip], asr: AsrModel, rate: int) -> Iterator[str]:
@@ -70,7 +84,7 @@ def _transcribe(clips: Sequence[Clip], asr: AsrModel, rate: int) -> Iterator[str
 
 
 def _transcribe_batch(clips: Sequence[Clip], asr: AsrModel, rate: int) -> list[str]:
-    waves = [soxr.resample(read_recording(clip.entry).wave, rate, RATE) for clip in clips]
+    waves = [_wave(clip, rate) for clip in clips]
     if len(waves) == 1:
         return [asr(waves[0], RATE)]
     waves = [np.pad(wave, (0, round(GAP_SECONDS * RATE))) for wave in waves]

@@ -1,11 +1,12 @@
 """Automatic speech recognition (ASR), as a text or as words with times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
 import torch
+from torch.nn import functional as F
 
 from sifivits.audio.io import Wave
 from sifivits.utils.errors import UserError
@@ -118,6 +119,34 @@ class AsrModel:
             else:  # the time of a punctuation mark is that of the pause
                 words[-1] = words[-1]._replace(text=words[-1].text + token.text)
         return [word for word in words if word.text.strip()]
+
+    @torch.no_grad()
+    def log_likelihoods(self, wave: Wave, sample_rate: int, texts: Sequence[str]) -> list[float]:
+        """Score each text under forced alignment with at most 30 seconds of audio, in nats."""
+        inputs, _ = self._inputs(wave, sample_rate)
+        if not self.is_whisper:
+            log_probabilities = self._model(**inputs).logits[0].log_softmax(-1).cpu()
+            return [self._ctc_score(log_probabilities, text) for text in texts]
+        tokenizer = self._processor.tokenizer
+        tokenizer.set_prefix_tokens(**self._options, predict_timestamps=False)
+        encoded = self._model.get_encoder()(inputs.input_features[..., : 100 * WHISPER_SECONDS])
+        limit, scores = self._model.config.max_target_positions, []
+        for text in texts:
+            ids = tokenizer(f" {text}", split_special_tokens=True).input_ids[:limit]
+            ids = torch.tensor(ids, device=self._model.device)
+            logits = self._model(encoder_outputs=encoded, decoder_input_ids=ids[None, :-1]).logits
+            scores.append(-float(F.cross_entropy(logits[0], ids[1:], reduction="sum")))
+        return scores
+
+    def _ctc_score(self, log_probabilities: torch.Tensor, text: str) -> float:
+        """`log_probabilities` is [frames, letters]. Letters that the model lacks are left out."""
+        tokenizer = self._processor.tokenizer
+        vocabulary, space = tokenizer.get_vocab(), tokenizer.word_delimiter_token
+        text = text.upper() if "A" in vocabulary else text.lower()
+        spelt = "".join(x if x in vocabulary else " " * (not x.isalpha()) for x in text)
+        ids = torch.tensor([vocabulary[x] for x in space.join(spelt.split())], dtype=torch.long)
+        lengths = torch.tensor(len(log_probabilities)), torch.tensor(len(ids))
+        return -float(F.ctc_loss(log_probabilities, ids, *lengths, tokenizer.pad_token_id, "sum"))
 
     def _ctc_tokens(self, inputs: Any, seconds: float) -> Iterator[AsrWord]:
         probabilities, ids = self._model(**inputs).logits[0].softmax(-1).max(-1)

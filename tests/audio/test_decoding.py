@@ -98,3 +98,18 @@ def test_a_tag_with_the_word_data_is_no_chunk(tmp_path):
         file.write(np.full(8000, 0.1))
     assert (tmp_path / "a.wav").read_bytes().count(b"data", 0, 200) == 2
     assert len(decode(tmp_path / "a.wav", 60).channels) == 8000
+
+
+@pytest.mark.parametrize(("first", "chosen"), [("silence", 1), ("music", 1), ("speech", 0)])
+def test_the_first_track_with_speech_is_read(tmp_path, first, chosen):
+    syllables = TONE * np.sin(np.arange(len(TONE), dtype=np.float32) / 3000).clip(min=0)
+    tracks = [{"silence": 0 * TONE, "music": TONE, "speech": syllables / 2}[first], syllables]
+    with av.open(tmp_path / "a.mkv", "w") as output:
+        streams = [output.add_stream("pcm_s16le", rate=RATE, layout="mono") for _ in tracks]
+        for start in range(0, len(TONE), 960):
+            for stream, wave in zip(streams, tracks, strict=True):
+                frame = av.AudioFrame.from_ndarray(wave[None, start : start + 960], "flt", "mono")
+                frame.sample_rate, frame.pts = RATE, start
+                output.mux(stream.encode(frame))
+    channels, _ = decode(tmp_path / "a.mkv", 30)
+    np.testing.assert_allclose(channels[:, 0], tracks[chosen], atol=1e-4)

@@ -47,7 +47,7 @@ def test_init_names_the_rows_that_it_cannot_read(tmp_path, capsys):
 @pytest.mark.network
 def test_check_finds_planted_faults_and_its_list_excludes_them(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    rows, lines = read_filelist(shared_path("data/arctic_slt/val.csv")).rows[:10], []
+    rows, lines = read_filelist(shared_path("data/arctic_slt/val.csv")).rows[5:15], []
     for index, row in enumerate(rows):
         wave, rate = soundfile.read(find_audio(row.path, row.filelist))
         noise = np.random.default_rng(0).normal(0, wave.std() / 8, len(wave))
@@ -111,3 +111,14 @@ def test_the_advice_leaves_out_the_doubtful_clips(filelist, tmp_path, doubtful):
     advice = advise(corpus / filelist.name, CorpusStats(12, 60, 8000, "chars", "en"), None, gpus=0)
     (tmp_path / "a.yaml").write_text(advice.config, encoding="utf-8")
     assert len(prepare(config_of(tmp_path / "a.yaml")).clips) == 12 - bool(doubtful)
+
+
+def test_init_sends_a_recording_to_slice(tmp_path, capsys):
+    soundfile.write(tmp_path / "long.flac", np.zeros(16000), 16000)
+    assert main(["init", f"{tmp_path}/long.flac", "-o", f"{tmp_path}/a.yaml"]) == 2
+    assert "sifivits slice" in capsys.readouterr().err
+
+
+def test_little_speech_is_fine_tuned_whatever_its_front_end():
+    advice = advise(Path("corpus"), CorpusStats(20, 1, 8000, "chars", "yo"), None, gpus=0)
+    assert "base: finetune" in advice.config

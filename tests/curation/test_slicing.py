@@ -8,9 +8,12 @@ import pytest
 import soundfile
 
 from sifivits.cli import main
-from sifivits.curation import packing, pauses, slicing
-from sifivits.curation.script import Script, read_script
+from sifivits.curation import packing, pauses, review, slicing
+from sifivits.curation.readings import readings_of
+from sifivits.curation.script import Script
+from sifivits.curation.script_files import read_script
 from sifivits.curation.transcription import group_by_pauses
+from sifivits.data_utils.filelists.formats import read_filelist
 from sifivits.metrics.asr import AsrWord
 
 RATE, WORD = 16000, 4000
@@ -36,6 +39,7 @@ VOCABULARY = sorted(set(" ".join(SPOKEN).split()))
 
 class ToneRecogniser:
     name, language, calls = "tones", "en", 0
+    counts_words, is_whisper = True, False
 
     def __init__(self, *_, **__):
         pass
@@ -57,6 +61,8 @@ def hear(wave):
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     monkeypatch.setattr(slicing, "AsrModel", ToneRecogniser)
+    monkeypatch.setattr(review, "has_music", lambda *_: False)
+    monkeypatch.setattr(review, "with_voices", lambda _path, pieces, _intervals: pieces)
     parts = []
     for interval in SPOKEN:
         hertz = [300 + 50 * VOCABULARY.index(word) for word in interval.split()]
@@ -147,8 +153,9 @@ def test_subtitles_are_read_as_their_words(text, tmp_path):
 
 def test_a_word_that_was_not_read_is_found_and_long_sentences_are_split():
     script = Script("I did not want to go there. " + "and so on " * 100, "en")
-    assert script.missing_word(0, "ididwanttogothere") == "not"
-    assert script.missing_word(0, "ididnutwanttogothere") is None
+    [reading] = readings_of(script.sentences[0], "en")
+    assert reading.missing_word("ididwanttogothere") == "not"
+    assert reading.missing_word("ididnutwanttogothere") is None
     assert max(map(len, script.sentences)) <= 240
 
 
@@ -220,3 +227,52 @@ def test_a_break_keeps_its_speech_and_its_clicks_join_no_clip():
     groups = group_by_pauses([AsrWord(" a", start, end, 1.0) for start, end in spoken], intervals)
     found = [(intervals[group.first][0], intervals[group.last][1]) for group in groups]
     np.testing.assert_allclose(found, [*spoken[:-1], (121, 170.3)])
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "kept"),
+    [
+        ("It was late.[12] We left.", "it was late we left", "It was late. We left."),
+        ("It was late.² We left†.", "it was late we left", "It was late. We left."),
+        ("(coughs) It was [a door slams] very late.", "it was very late", "It was very late."),
+        ("It was (so he said) very late.", "it was so he said very late", None),
+        ("Dr. Lee (softly): It was very late.", "it was very late", "It was very late."),
+        ("Warning: it was very late.", "warning it was very late", None),
+        ("It was ex-\ntremely late.", "it was extremely late", "It was extremely late."),
+        ("So well-\nfed, so well-fed.", "so well fed so well fed", "So well-fed, so well-fed."),
+    ],
+)
+def test_only_what_was_spoken_stays_in_a_transcript(written, read, kept, tmp_path):
+    (tmp_path / "a.txt").write_text(written, encoding="utf-8")
+    [cut] = cuts_of(Script(read_script(tmp_path / "a.txt"), "en"), [read])
+    assert (cut.text, cut.warning, cut.speaker) == (kept or written, "", "")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "speakers"),
+    [("Ida", "[Tom]", ["Ida", "Ida", "Tom", "Tom"]), ("Chapter 1", "Chapter 2", [""] * 4)],
+)
+def test_labels_name_the_speakers(first, second, speakers):
+    text = f"{first}: {PROMPTS[0]}. {PROMPTS[1]}\n{second}: {PROMPTS[2]}. {PROMPTS[3]}."
+    cuts = cuts_of(Script(text, "en"), PROMPTS)
+    assert [(x.speaker, x.text.rstrip(".")) for x in cuts] == [*zip(speakers, PROMPTS, strict=True)]
+
+
+def test_a_dialogue_gives_an_earlier_list_a_speaker_column(command, tmp_path):
+    script = tmp_path / "part.txt"
+    for text in (LINES[0], f"Ida: {LINES[1]}\nTom: {LINES[3]}\nIda: Yes."):
+        script.write_text(text, encoding="utf-8")
+        assert main([*command, "--text", str(script)]) == 0
+    rows = [(row.speaker, row.text) for row in read_filelist(tmp_path / "out").rows]
+    assert rows == [("default", LINES[0]), ("Ida", LINES[1]), ("Tom", LINES[3]), ("Ida", "Yes.")]
+
+
+def test_a_folder_is_sliced_without_its_silent_files_and_its_own_clips(command, tmp_path):
+    soundfile.write(tmp_path / "a_silent.wav", np.zeros(RATE), RATE)
+    command[1] = str(tmp_path)
+    for _ in range(2):
+        assert main(command) == 0
+        assert " ".join(clip["text"] for clip in clips_in(tmp_path / "out")) == " ".join(SPOKEN)
+    assert "a_silent.wav is silent" in (tmp_path / "out/left_out.txt").read_text(encoding="utf-8")
+    command[1] = str(tmp_path / "a_silent.wav")
+    assert main(command) == 2

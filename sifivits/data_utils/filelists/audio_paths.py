@@ -18,6 +18,7 @@ EXTENSIONS = (
     *(".aiff", ".aif", ".aifc", ".caf", ".w64", ".rf64", ".au", ".sph"),
     *(".m4a", ".aac", ".webm", ".mp4", ".mka", ".wma"),
 )
+VIDEO_EXTENSIONS = (".mkv", ".mov", ".avi", ".m4v")
 RARER_EXTENSIONS = [suffix for name in EXTENSIONS[2:] for suffix in (name, name.upper())]
 
 

@@ -1,0 +1,71 @@
+"""Finding one misread word, which is too small a change for the CER of a sentence to show.
+
+Where the ASR model heard other words than the text has, both versions are scored against the
+audio. After a mere ASR error, the written word still fits nearly as well as the heard one.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
+
+from sifivits.audio.levels import Wave
+from sifivits.curation.letters import letters_of, spoken_text
+from sifivits.curation.pauses import RATE
+from sifivits.metrics.asr import AsrModel
+
+MIN_DISTANCE = 0.25  # closer words are mostly two spellings of one sound
+MIN_CTC_LEAD, MIN_WHISPER_LEAD = 18, 9  # of the heard words' log-likelihood, in nats
+_WORD = re.compile(r"\w+(?:['’.,:]\w+)*")
+
+
+class Change(NamedTuple):
+    written: str
+    heard: str
+    text: str  # the whole text, with the heard words in place of the written ones
+
+
+def changed_word(text: str, heard: str, wave: Wave, asr: AsrModel) -> str:
+    """Say which words were read differently, or return an empty text. `wave` has `RATE`."""
+    language = asr.language
+    if not (changes := list(_changes(text, heard, language)) if asr.counts_words else []):
+        return ""
+    texts = [text, *(change.text for change in changes)]
+    if not asr.is_whisper:
+        texts = [spoken_text(version, language) for version in texts]
+    written, *others = asr.log_likelihoods(wave, RATE, texts)
+    best, change = max(zip(others, changes, strict=True))
+    if best - written > (MIN_WHISPER_LEAD if asr.is_whisper else MIN_CTC_LEAD):
+        return f"{change.heard.lower()!r} was heard in place of {change.written!r}"
+    return ""
+
+
+def _changes(text: str, heard: str, language: str) -> Iterator[Change]:
+    (spans, words), (heard_spans, heard_words) = _words(text, language), _words(heard, language)
+    opcodes = Levenshtein.opcodes(words, heard_words)
+    for is_equal, run in itertools.groupby(opcodes, key=lambda opcode: opcode.tag == "equal"):
+        steps = list(run)
+        own = slice(steps[0].src_start, steps[-1].src_end)
+        other = slice(steps[0].dest_start, steps[-1].dest_end)
+        old, new = "".join(words[own]), "".join(heard_words[other])
+        if is_equal or not (old and new):  # added and missing words have their own checks
+            continue
+        start, end = spans[own][0][0], spans[own][-1][1]
+        said = heard[heard_spans[other][0][0] : heard_spans[other][-1][1]]
+        as_spelt = re.sub(r"\W", "", text[start:end]).casefold()  # "i.e." may be read as letters
+        if min(Levenshtein.normalized_distance(x, new) for x in (old, as_spelt)) >= MIN_DISTANCE:
+            yield Change(text[start:end], said, text[:start] + said + text[end:])
+
+
+def _words(text: str, language: str) -> tuple[list[tuple[int, int]], list[str]]:
+    """The span of each written word, and the letters that are spoken for it."""
+    letters, origins = letters_of(text, language)
+    spans = [word.span() for word in _WORD.finditer(text)]
+    owners = [
+        next((index for index, (_, end) in enumerate(spans) if end > start), len(spans) - 1)
+        for start, _ in origins
+    ]
+    pairs = list(zip(letters, owners, strict=True))
+    return spans, ["".join(x for x, owner in pairs if owner == i) for i in range(len(spans))]

@@ -1,0 +1,78 @@
+"""Reading a script's file, without what is never spoken, such as cue times and footnote marks."""
+
+import html
+import itertools
+import re
+from pathlib import Path
+
+from sifivits.utils.errors import UserError
+from sifivits.utils.files import read_text
+
+SENTENCE_ENDS = ".!?。！？।؟"
+
+_CLOCK = r"[0-9]{1,3}:[0-9:]{2,5}(?:[,.][0-9]+)?"
+# The times of a cue, with the number that stands before them.
+_CUE_TIMES = re.compile(
+    rf"(?m)(?:^[ \t]*[0-9]+[ \t]*\n\s*)?^[ \t]*{_CLOCK}[ \t]*-+ ?>[ \t]*{_CLOCK}.*$"
+)
+# In VTT, a header, a comment, or the name of a cue.
+_VTT_BLOCK = re.compile(
+    r"(?m)^(?:WEBVTT|NOTE|STYLE|REGION)\b.*(?:\n(?!.*-->).+)*|(?<=\n\n)(?!.*-->).+(?=\n.*-->)"
+)
+_CUE_MARKUP = re.compile(
+    r"<rt\b[^<>\n]*>[^<>\n]*|</?[\w.:-]+( [^<>\n]*)?>|\{\\[^{}]*\}|\[[^\[\]\n]*\]|♪"
+)
+_NEW_SPEAKER = re.compile(r"^(?:-(?![0-9])|>>)? *(?:[A-Z]{2,}(?: [A-Z0-9]+)?: )?")
+# The number or the file name that starts each line of a prompt sheet.
+_LINE_LABEL = re.compile(r"\s*(?:[^\s|]*[0-9][^\s|]* *[\t|]|[0-9]+[.):]?\s)")
+# A raised digit after one or two letters is a power, as in m².
+_FOOTNOTE = re.compile(
+    r" ?\[(?:[0-9]{1,3}(?:[,–-] ?[0-9]{1,3}){0,9}|[*†‡])\](?!\()|[†‡]"
+    r"|(?:(?<=[^\W\d]{3})|(?<=[.,;:!?”’\"]))[⁰¹²³⁴⁵⁶⁷⁸⁹]+"
+)
+_BROKEN_WORD = re.compile(r"\b([^\W\d]{1,40})[-\u00ad\u2010][ \t]*\n[ \t]*([^\W\d]+)")
+
+
+def read_script(path: Path) -> str:
+    text = _with_whole_words(_FOOTNOTE.sub("", read_text(path)))
+    is_subtitles = bool(_CUE_TIMES.search(text))
+    lines = _lines_of_subtitles(text) if is_subtitles else [*filter(str.strip, text.splitlines())]
+    labels = {label[0] for line in lines if (label := _LINE_LABEL.match(line))}
+    if not is_subtitles and len(labels) > max(2, 0.8 * len(lines) - 1):
+        text = "\n\n".join(
+            line[x.end() :] if (x := _LINE_LABEL.match(line)) else line for line in lines
+        )
+    elif 5 * sum(map("".join(lines).count, SENTENCE_ENDS)) < len(lines):
+        text = "\n\n".join(lines)  # without punctuation, only the lines show the sentences
+    elif is_subtitles:
+        text = " ".join(lines)
+    if not re.search(r"\w", text):
+        raise UserError(f"{path} has no words. Give the script that was read, or leave out --text.")
+    return text
+
+
+def _with_whole_words(text: str) -> str:
+    """Join a word that a line break divides. It keeps a hyphen that it also has elsewhere."""
+    hyphenated = set(re.findall(r"\b(?=(\w+-\w+))", text))
+
+    def joined(word: re.Match[str]) -> str:
+        kept = f"{word[1]}-{word[2]}"
+        return kept if kept in hyphenated or word[2].istitle() else word[1] + word[2]
+
+    return _BROKEN_WORD.sub(joined, text)
+
+
+def _lines_of_subtitles(text: str) -> list[str]:
+    """Remove what is not speech, so that a cue in an unusual form is not lost."""
+    text = _VTT_BLOCK.sub("", text) if text.lstrip().startswith("WEBVTT") else text
+    cues = [_lines_of_cue(cue) for cue in _CUE_TIMES.split(text)]
+    # In rolling captions, a cue starts with the last line of the cue before, and then adds one.
+    pairs = list(itertools.pairwise(filter(None, cues)))
+    is_rolling = any(len(later) > 1 and later[0] == earlier[-1] for earlier, later in pairs)
+    lines = [line for cue in cues for line in cue]
+    return [line for line, _ in itertools.groupby(lines)] if is_rolling else lines
+
+
+def _lines_of_cue(cue: str) -> list[str]:
+    lines = html.unescape(_CUE_MARKUP.sub("", cue)).splitlines()
+    return [" ".join(spoken.split()) for x in lines if (spoken := _NEW_SPEAKER.sub("", x.strip()))]
