@@ -1,6 +1,5 @@
 """Finding the sentences of a script among the words that an ASR model heard."""
 
-import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -75,8 +74,10 @@ class Script:
         if len(names) < 2:
             return [""] * len(labels)
         aloud = {labels[match.sentence] for match in found} - names
-        turns: list[str] = ["" if label in aloud else label for label in labels]
-        return list(itertools.accumulate(turns, lambda earlier, label: label or earlier))
+        speakers = [""]
+        for label in labels:
+            speakers.append(label if label and label not in aloud else speakers[-1])
+        return speakers[1:]
 
     def _best_at(self, asr_words: Sequence[str], start: int, expected: int) -> SentenceMatch | None:
         around = (expected, expected + 1, expected - 1)
