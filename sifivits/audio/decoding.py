@@ -1,6 +1,8 @@
 """The one audio decoder. It reads a file completely through FFmpeg, or says why it cannot."""
 
 import contextlib
+import functools
+import logging
 import math
 import re
 from collections.abc import Iterator
@@ -12,12 +14,14 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
+log = logging.getLogger(__name__)
+
 MIN_RATE, MAX_RATE = 4000, 768_000
 UNREADABLE = "cannot be read"
 SILENT_PEAK = 1e-3  # -60 dB
 # A header may promise slightly more than is decoded, because of a codec's delay and padding.
 MISSING_SECONDS, MISSING_FRACTION = 0.15, 0.001
-PROBED_SECONDS, SPEECH_SPREAD = 600, 0.7  # of each track, and against the track that varies most
+PROBED_SECONDS, STEP_SECONDS, STEP_DB, SPEECH_SHARE = 600, 0.06, 6, 0.6  # to choose a track
 # FFmpeg reads these formats' lengths from their headers. For others, it may only estimate them.
 FORMATS_WITH_LENGTH = {"flac", "aiff", "caf", "mov"}
 PLACEHOLDER_SIZE = 2**31 - 2**12  # a WAV that was written to a pipe claims at least this size
@@ -110,7 +114,8 @@ def _blocks(path: Path, max_seconds: float, track: int | None = None) -> Iterato
 
     with _open(path, track or 0) as (container, stated):
         if track is None and (tracks := len(container.streams.audio)) > 1:
-            yield from _blocks(path, max_seconds, _speech_track(path, tracks))
+            track = _speech_track(path, tracks, path.stat().st_mtime_ns)
+            yield from _blocks(path, max_seconds, track)
             return
         if stated is not None and stated > max_seconds + MISSING_SECONDS:
             raise TooLongError(f"{stated:.1f}")
@@ -133,17 +138,30 @@ def _blocks(path: Path, max_seconds: float, track: int | None = None) -> Iterato
         raise _truncated(seconds / stated)
 
 
-def _speech_track(path: Path, tracks: int) -> int:
-    """The first track whose level varies as that of speech. Silence, hiss and music vary less."""
-    spreads = []
-    for track in range(tracks):
-        powers, seconds = [], 0.0
+@functools.lru_cache(maxsize=64)
+def _speech_track(path: Path, tracks: int, _modified: int) -> int:
+    """The first track that has about as much speech as any other."""
+    steps = [_level_steps(path, track) for track in range(tracks)]
+    track = next(i for i, count in enumerate(steps) if count >= SPEECH_SHARE * max(steps))
+    log.info("%s has %d audio tracks. Number %d is used.", path, tracks, track + 1)
+    return track
+
+
+def _level_steps(path: Path, track: int) -> int:
+    """Count the quick changes of level. Speech has many, and silence, hiss and music have few."""
+    powers, times = [], [0.0]
+    try:
         for channels, rate in _blocks(path, math.inf, track):
-            powers.append(max(float(channels.var()), SILENT_PEAK**2 / 100))
-            if (seconds := seconds + len(channels) / rate) > PROBED_SECONDS:
+            powers.append(float(channels.var()))
+            times.append(times[-1] + len(channels) / rate)
+            if times[-1] > PROBED_SECONDS:
                 break
-        spreads.append(np.log(powers).std())
-    return next(i for i, spread in enumerate(spreads) if spread >= SPEECH_SPREAD * max(spreads))
+    except UnusableAudioError:
+        return 0  # if this track is still chosen, reading it raises the same error
+    energy = np.cumsum([0, *(np.diff(times) * powers)])
+    power = np.diff(np.interp(np.arange(0, times[-1], STEP_SECONDS), times, energy)) / STEP_SECONDS
+    level = 10 * np.log10(power.clip(min=SILENT_PEAK**2 / 100))
+    return int(np.sum(np.abs(np.diff(level)) > STEP_DB))
 
 
 @contextlib.contextmanager

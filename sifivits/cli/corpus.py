@@ -26,7 +26,7 @@ def slice_recordings(arguments: Namespace) -> None:
 
     kind = outputs.Kind("an unedited list", slice_lists.may_be_written)
     lists = [Output(arguments.output / name, kind) for name in slice_lists.LISTS]
-    recordings = slicing.recordings_in(arguments.recordings, arguments.output)
+    recordings = slicing.recordings_in(arguments.recordings)
     check_outputs(lists, [*recordings, arguments.text])
     slicing.slice_recordings(
         recordings,

@@ -11,8 +11,8 @@ from scipy.stats import median_abs_deviation
 
 from sifivits.audio.levels import Wave, block_power
 from sifivits.config.schema import AudioConfig
+from sifivits.curation.conditions import find_conditions
 from sifivits.curation.music import has_music
-from sifivits.curation.sources import find_sources
 from sifivits.data_utils.preprocess.cache import read_recording
 from sifivits.data_utils.preprocess.corpus import Clip, ClipWarning
 
@@ -105,9 +105,9 @@ def acoustic_faults(
         if len(members) < MIN_CLIPS_FOR_STATISTICS:
             faults += _outliers(clips, table, members, reference=np.arange(len(clips)))
             continue
-        sources = find_sources([clips[index] for index in members], vectors[members], rate)
-        faults, notes = faults + sources.faults, notes + sources.notes
-        for group in (members[group] for group in sources.groups):
+        conditions = find_conditions([clips[index] for index in members], vectors[members], rate)
+        faults, notes = faults + conditions.faults, notes + conditions.notes
+        for group in (members[group] for group in conditions.groups):
             reference = group if len(group) >= MIN_CLIPS_FOR_STATISTICS else members
             centre, own = np.median(vectors[reference], axis=0), table.copy()
             own[reference, -1] = vectors[reference] @ centre / np.linalg.norm(centre)

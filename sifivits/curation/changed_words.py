@@ -18,6 +18,7 @@ from sifivits.metrics.asr import AsrModel
 
 MIN_DISTANCE = 0.25  # closer words are mostly two spellings of one sound
 MIN_CTC_LEAD, MIN_WHISPER_LEAD = 18, 9  # of the heard words' log-likelihood, in nats
+MIN_NAME_LEAD = 45  # a CTC model spells a foreign name by its sound
 _WORD = re.compile(r"\w+(?:['’.,:]\w+)*")
 
 
@@ -36,9 +37,11 @@ def changed_word(text: str, heard: str, wave: Wave, asr: AsrModel) -> str:
     if not asr.is_whisper:
         texts = [spoken_text(version, language) for version in texts]
     written, *others = asr.log_likelihoods(wave, RATE, texts)
-    best, change = max(zip(others, changes, strict=True))
-    if best - written > (MIN_WHISPER_LEAD if asr.is_whisper else MIN_CTC_LEAD):
-        return f"{change.heard.lower()!r} was heard in place of {change.written!r}"
+    for score, change in sorted(zip(others, changes, strict=True), reverse=True):
+        is_name = change.written != change.written.lower() and not text.startswith(change.written)
+        ctc_lead = MIN_NAME_LEAD if is_name else MIN_CTC_LEAD
+        if score - written > (MIN_WHISPER_LEAD if asr.is_whisper else ctc_lead):
+            return f"{change.heard.lower()!r} was heard in place of {change.written!r}"
     return ""
 
 

@@ -31,7 +31,7 @@ class Piece(NamedTuple):
     confidence: float = 1.0  # of its least certain word
     warning: str = ""  # how the speech differs from the script
     speaker: str = ""  # as the script's labels name them
-    voice: int = 0  # as the sound shows it, if there are no labels. 0 is the main speaker
+    cluster: int = 0  # by the sound, if there are no labels. 0 is the main speaker
 
 
 class Cut(NamedTuple):
@@ -112,7 +112,7 @@ def _cuts(groups: Sequence[Sequence[Piece]], intervals: Sequence[Interval]) -> l
     for group in groups:
         start, end = with_margins(intervals, group[0].first, group[-1].last)
         warning = ""
-        if group[0].voice:
+        if group[0].cluster:
             warning = "it sounds like another speaker"
         elif not MIN_PACE < pace(group) / usual < MAX_PACE:
             warning = "its text is too short or too long for its audio"
@@ -154,7 +154,7 @@ def _parts(
 
 def _can_join(left: Piece, right: Piece, intervals: Sequence[Interval]) -> bool:
     pause = intervals[right.first][0] - intervals[left.last][1]
-    is_one_turn = (left.speaker, left.voice) == (right.speaker, right.voice)
+    is_one_turn = (left.speaker, left.cluster) == (right.speaker, right.cluster)
     return is_one_turn and left.last + 1 == right.first and pause <= MAX_INNER_PAUSE
 
 

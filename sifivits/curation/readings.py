@@ -16,10 +16,11 @@ from sifivits.text.frontends.base import Span
 MIN_WORD_LETTERS = 3  # an ASR model often drops or adds a shorter word
 MAX_OPTIONAL = 4  # parts of one sentence; each doubles its readings
 
-_NAME, _BRACKETS = r"[^\W\d_][\w.'’-]{0,20}(?: [\w.'’-]{1,20}){0,2}", r"[(\[][^()\[\]\n]{0,40}[)\]]"
-SPEAKER_LABEL = re.compile(rf"(?:{_BRACKETS} *)?\[?({_NAME})\]?(?: ?{_BRACKETS})?(?::\s|：)")
+NAME = r"[^\W\d_][\w.'’-]{0,20}(?: [\w.'’-]{1,20}){0,2}"
+_BRACKETS, _AFTER_NAME = r"[(\[][^()\[\]\n]{0,40}[)\]]", r"\s?[:：](?![0-9/])\s*| [-–—] "
+SPEAKER_LABEL = re.compile(rf"(?:{_BRACKETS} *)?\[?({NAME})\]?(?: ?{_BRACKETS})?(?:{_AFTER_NAME})")
 # A remark may start in an earlier sentence, or end in a later one.
-_REMARK = re.compile(r"\s*[(\[（][^()\[\]（）]*(?:[)\]）]|$)|^[^()\[\]（）]*[)\]）]")
+_REMARK = re.compile(r"\s*[(\[（][^()\[\]（）]*(?:[)\]）]|$)|^[^()\[\]（）]*[)\]）]|\s*<\w[^<>]*>")
 
 
 class Reading(NamedTuple):

@@ -20,6 +20,8 @@ RETAKE_ALLOWANCE = 0.05  # a later take wins, unless its error is higher by more
 
 # One mistake loses a whole sentence, so a long one is split at a comma, or else at a space.
 _PART = re.compile(r".{1,240}\Z|.{60,239}[,;:，、]|.{60,239} |.{240}")
+_MARKS = re.compile(r"[*_>]|^\s*- ")  # of Markdown
+_STAR = re.compile(r"(?<![0-9])\*+")  # of a footnote
 
 
 class SentenceMatch(NamedTuple):
@@ -33,8 +35,10 @@ class SentenceMatch(NamedTuple):
 class Script:
     def __init__(self, text: str, language: str) -> None:
         # A speaker may be interrupted, so a label starts a sentence even without a full stop.
-        text = "\n".join("\n" * bool(SPEAKER_LABEL.match(x)) + x for x in text.split("\n"))
+        lines = [(line, _MARKS.sub("", line).lstrip()) for line in text.split("\n")]
+        text = "\n".join(f"\n{x.lstrip()}" if _is_turn(plain) else x for x, plain in lines)
         segments = (x.text for x in split_text(text, language) if isinstance(x, TextSegment))
+        segments = (_STAR.sub("", sentence) for sentence in segments)
         parts = (part.strip() for sentence in segments for part in _PART.findall(sentence))
         self._readings = [own for part in parts if (own := readings_of(part, language))]
         self.sentences = [readings[0].text for readings in self._readings]
@@ -66,17 +70,17 @@ class Script:
 
     def speakers(self, matches: Sequence[SentenceMatch]) -> list[str]:
         """Each sentence's speaker, by the labels that were not read. A monologue has none."""
-        labels = [x[1] if (x := SPEAKER_LABEL.match(text)) else "" for text in self.sentences]
-        found = [match for match in matches if labels[match.sentence]]
-        unread = [labels[x.sentence] for x in found if not SPEAKER_LABEL.match(x.reading.text)]
-        # "Chapter 1" and "Chapter 2" are no speakers, but "Speaker 1" comes back.
-        names = {x for x in unread if labels.count(x) > 1 or not re.search("[0-9]", x)}
-        if len(names) < 2:
-            return [""] * len(labels)
-        aloud = {labels[match.sentence] for match in found} - names
+        found = (SPEAKER_LABEL.match(text) for text in self.sentences)
+        labels = [label[1].casefold() if label else "" for label in found]
+        names = {
+            labels[sentence]: label[1]
+            for sentence, *_, reading in reversed(matches)
+            if (label := SPEAKER_LABEL.match(self.sentences[sentence]))
+            and not reading.text.startswith(label[0])
+        }
         speakers = [""]
-        for label in labels:
-            speakers.append(label if label and label not in aloud else speakers[-1])
+        for name in labels:
+            speakers.append(names.get(name, speakers[-1]) if len(names) > 1 else "")
         return speakers[1:]
 
     def _best_at(self, asr_words: Sequence[str], start: int, expected: int) -> SentenceMatch | None:
@@ -103,6 +107,11 @@ class Script:
             for reading in self._readings[sentence]
         ]
         return min(matches, key=lambda match: match.error)
+
+
+def _is_turn(line: str) -> bool:
+    """Wrapped prose may also have a colon after its first words, but those are in lower case."""
+    return (label := SPEAKER_LABEL.match(line)) is not None and not label[1][0].islower()
 
 
 def _best_end(asr_words: Sequence[str], start: int, letters: str) -> tuple[int, float]:

@@ -5,6 +5,7 @@ import itertools
 import re
 from pathlib import Path
 
+from sifivits.curation.readings import NAME, SPEAKER_LABEL
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import read_text
 
@@ -22,13 +23,21 @@ _VTT_BLOCK = re.compile(
 _CUE_MARKUP = re.compile(
     r"<rt\b[^<>\n]*>[^<>\n]*|</?[\w.:-]+( [^<>\n]*)?>|\{\\[^{}]*\}|\[[^\[\]\n]*\]|♪"
 )
-_NEW_SPEAKER = re.compile(r"^(?:-(?![0-9])|>>)? *(?:[A-Z]{2,}(?: [A-Z0-9]+)?: )?")
+_VOICE_TAG = re.compile(r"<v(?:\.[\w.-]+)? ([^<>\n]+)> *")
+_NEW_SPEAKER = re.compile(r"^(?:-(?![0-9])|>>)? *")
+# In a transcript, a time starts a line, or follows a speaker's name on a line of their own.
+_LINE_TIME = re.compile(rf"(?m)^[ \t]*{_CLOCK}(?:\s+|$)")
+_NAME_AND_TIME = re.compile(rf"(?m)^({NAME}):?[ \t]+\(?{_CLOCK}\)?:?[ \t]*\n\s*")
+_SCREENPLAY_NAME = re.compile(
+    r"(?m)^[ \t]*([A-Z][A-Z .'-]{1,30})(?:\([^()\n]*\))?[ \t]*\n[ \t]*(?=\S)"
+)
 # The number or the file name that starts each line of a prompt sheet.
 _LINE_LABEL = re.compile(r"\s*(?:[^\s|]*[0-9][^\s|]* *[\t|]|[0-9]+[.):]?\s)")
 # A raised digit after one or two letters is a power, as in m².
 _FOOTNOTE = re.compile(
     r" ?\[(?:[0-9]{1,3}(?:[,–-] ?[0-9]{1,3}){0,9}|[*†‡])\](?!\()|[†‡]"
     r"|(?:(?<=[^\W\d]{3})|(?<=[.,;:!?”’\"]))[⁰¹²³⁴⁵⁶⁷⁸⁹]+"
+    r"|(?<=[a-z]{4}[.!?])[0-9]{1,2}(?=\s+[A-Z]|\s*\Z)"
 )
 _BROKEN_WORD = re.compile(r"\b([^\W\d]{1,40})[-\u00ad\u2010][ \t]*\n[ \t]*([^\W\d]+)")
 
@@ -36,6 +45,7 @@ _BROKEN_WORD = re.compile(r"\b([^\W\d]{1,40})[-\u00ad\u2010][ \t]*\n[ \t]*([^\W\
 def read_script(path: Path) -> str:
     text = _with_whole_words(_FOOTNOTE.sub("", read_text(path)))
     is_subtitles = bool(_CUE_TIMES.search(text))
+    text = text if is_subtitles else _with_plain_labels(text)
     lines = _lines_of_subtitles(text) if is_subtitles else [*filter(str.strip, text.splitlines())]
     labels = {label[0] for line in lines if (label := _LINE_LABEL.match(line))}
     if not is_subtitles and len(labels) > max(2, 0.8 * len(lines) - 1):
@@ -45,9 +55,21 @@ def read_script(path: Path) -> str:
     elif 5 * sum(map("".join(lines).count, SENTENCE_ENDS)) < len(lines):
         text = "\n\n".join(lines)  # without punctuation, only the lines show the sentences
     elif is_subtitles:
-        text = " ".join(lines)
+        text = "".join(" \n"[bool(SPEAKER_LABEL.match(x))] + x for x in lines).strip()
     if not re.search(r"\w", text):
         raise UserError(f"{path} has no words. Give the script that was read, or leave out --text.")
+    return text
+
+
+def _with_plain_labels(text: str) -> str:
+    """Remove the times of a transcript, and write each label as `Name: `."""
+    if len(_NAME_AND_TIME.findall(text)) > 1:
+        text = _NAME_AND_TIME.sub(r"\1: ", text)
+    if len(_LINE_TIME.findall(text)) > 1:
+        text = _LINE_TIME.sub("", text)
+    names = [name.strip() for name in _SCREENPLAY_NAME.findall(text)]
+    if len(set(names)) < len(names):
+        text = _SCREENPLAY_NAME.sub(lambda name: f"{name[1].strip()}: ", text)
     return text
 
 
@@ -68,11 +90,17 @@ def _lines_of_subtitles(text: str) -> list[str]:
     cues = [_lines_of_cue(cue) for cue in _CUE_TIMES.split(text)]
     # In rolling captions, a cue starts with the last line of the cue before, and then adds one.
     pairs = list(itertools.pairwise(filter(None, cues)))
-    is_rolling = any(len(later) > 1 and later[0] == earlier[-1] for earlier, later in pairs)
+    is_rolling = any(
+        len(later) > 1 and _words(later[0]) == _words(earlier[-1]) for earlier, later in pairs
+    )
     lines = [line for cue in cues for line in cue]
-    return [line for line, _ in itertools.groupby(lines)] if is_rolling else lines
+    return [next(same) for _, same in itertools.groupby(lines, _words)] if is_rolling else lines
+
+
+def _words(line: str) -> str:
+    return line[label.end() :] if (label := SPEAKER_LABEL.match(line)) else line
 
 
 def _lines_of_cue(cue: str) -> list[str]:
-    lines = html.unescape(_CUE_MARKUP.sub("", cue)).splitlines()
+    lines = html.unescape(_CUE_MARKUP.sub("", _VOICE_TAG.sub(r"\1: ", cue))).splitlines()
     return [" ".join(spoken.split()) for x in lines if (spoken := _NEW_SPEAKER.sub("", x.strip()))]

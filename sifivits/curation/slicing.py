@@ -11,14 +11,16 @@ import numpy as np
 from sifivits.audio.decoding import UnusableAudioError, sample_rate_of
 from sifivits.audio.io import write_recording
 from sifivits.audio.levels import Wave
-from sifivits.curation import packing, pauses, review, slice_lists
+from sifivits.curation import packing, pauses, slice_lists
+from sifivits.curation.clip_checks import checked_cuts
+from sifivits.curation.diarization import diarize
 from sifivits.curation.packing import Cut
 from sifivits.curation.pauses import Interval
 from sifivits.curation.script import Script
 from sifivits.curation.script_files import read_script
 from sifivits.curation.slice_lists import NOT_FOUND, STATE, Record
 from sifivits.curation.transcription import WordGroup, group_by_pauses, transcribe
-from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, VIDEO_EXTENSIONS
+from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, UNCUT_EXTENSIONS
 from sifivits.metrics.asr import ENGLISH, MULTILINGUAL, AsrModel
 from sifivits.text.detection import detect_language
 from sifivits.text.languages import base_language
@@ -36,16 +38,16 @@ ALIGNMENT_MODELS = {"en": ENGLISH} | dict.fromkeys(
 MAX_SHARED_SECONDS = 0.3  # two clips may both have a part of the pause between them
 
 
-def recordings_in(paths: Sequence[Path], output: Path) -> list[Path]:
+def recordings_in(paths: Sequence[Path]) -> list[Path]:
     """A folder stands for its audio and video files, at any depth, except for sliced clips."""
     recordings = []
     for path in map(Path.absolute, paths):
         found = [
             file
             for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in EXTENSIONS + VIDEO_EXTENSIONS
-            and not file.name.startswith(".")
-            and file.resolve().parent != (output / "wavs").resolve()
+            if file.suffix.lower() in EXTENSIONS + UNCUT_EXTENSIONS
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            and not (file.parent.name == "wavs" and (file.parents[1] / STATE).is_dir())
         ]
         if path.is_dir() and not found:
             raise UserError(f"{path} has no audio or video file. Check the path.")
@@ -94,12 +96,13 @@ def slice_recordings(
             found |= read
         else:
             pieces = list(packing.transcribed_pieces(word_groups))
-        cuts = packing.pack(review.with_voices(path, pieces, intervals), intervals)
+        pieces = diarize(path, pieces, intervals, folder / STATE / "main_speaker.npy")
+        cuts = packing.pack(pieces, intervals)
         own = [
             Cut(x["start"], x["end"], x["text"], "") for x in records if x["hash"] == hashes[path]
         ]
         cuts = [cut for cut in cuts if not any(_overlap(cut, old) for old in own)]
-        cuts = list(review.reviewed(path, cuts, word_groups, intervals, asr))
+        cuts = list(checked_cuts(path, cuts, word_groups, intervals, asr))
         if own:
             log.info(
                 "%s keeps its %s from before. To cut it afresh, slice into a new folder.",

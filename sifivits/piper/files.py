@@ -25,7 +25,8 @@ CARD_FILE = "MODEL_CARD"
 REPOSITORY = "rhasspy/piper-voices"
 # As in "Finetuned from U.S. English lessac voice (medium quality)."
 BASE_VOICE = re.compile(
-    r"(?im)\bfine[- ]?tuned [^.\n]{0,60}?\bfrom (.{1,200}?)(?:(?<!\b\w)\.\s|\.?$)"
+    r"(?im)\bfine[- ]?tuned (?:.{0,60}? )??from "
+    r"(.{1,200}?)(?:(?<!\b\w)\.\s|\.?$)"
 )
 VOICE_NAME = re.compile(r"(?P<locale>(?P<language>[a-z]+)_[A-Z]+)-(?P<name>\w+)-(?P<quality>\w+)")
 MARKS = {"_": BLANK, "^": START, "$": END}
@@ -120,9 +121,12 @@ def provenance_of(source: str, model: Path) -> Provenance:
         f", from {stated['URL']}" if "URL" in stated else ""
     )
     data_licence = f"The data: {stated['License']}. " if "License" in stated else ""
+    names = dict.fromkeys(BASE_VOICE.findall(card))
+    if _limits_of(card) and not _limits_of(" ".join([model.stem, *names])):
+        names["lessac"] = None  # the card names it in other words
     bases = [
         Terms(name=name, licence=_limits_of(name) + "See the MODEL_CARD of that voice")
-        for name in dict.fromkeys(BASE_VOICE.findall(card))
+        for name in names
     ]
     licence = f"{_limits_of(model.stem)}{data_licence}See {_model_card(source)}"
     return Provenance(licence=licence, credit=credit, bases=bases)

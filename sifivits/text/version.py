@@ -6,7 +6,15 @@ from pathlib import Path
 
 from sifivits.utils.extras import installed_version
 
-G2P_PACKAGES = ("piper-tts", "pyopenjtalk-plus", "pypinyin", "unicode-rbnf")
+G2P_PACKAGES = (
+    "piper-tts",
+    "pyopenjtalk-plus",
+    "pypinyin",
+    "unicode-rbnf",
+    "babel",
+    "regex",
+    "sentencex",
+)
 
 
 @functools.cache

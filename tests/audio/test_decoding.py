@@ -100,10 +100,20 @@ def test_a_tag_with_the_word_data_is_no_chunk(tmp_path):
     assert len(decode(tmp_path / "a.wav", 60).channels) == 8000
 
 
-@pytest.mark.parametrize(("first", "chosen"), [("silence", 1), ("music", 1), ("speech", 0)])
+@pytest.mark.parametrize(
+    ("first", "chosen"), [("silence", 1), ("music", 1), ("chime", 1), ("speech", 0)]
+)
 def test_the_first_track_with_speech_is_read(tmp_path, first, chosen):
     syllables = TONE * np.sin(np.arange(len(TONE), dtype=np.float32) / 3000).clip(min=0)
-    tracks = [{"silence": 0 * TONE, "music": TONE, "speech": syllables / 2}[first], syllables]
+    tracks = [
+        {
+            "silence": 0 * TONE,
+            "music": TONE,
+            "chime": TONE * (np.arange(len(TONE)) < RATE / 3),
+            "speech": syllables / 2,
+        }[first],
+        syllables,
+    ]
     with av.open(tmp_path / "a.mkv", "w") as output:
         streams = [output.add_stream("pcm_s16le", rate=RATE, layout="mono") for _ in tracks]
         for start in range(0, len(TONE), 960):

@@ -1,5 +1,6 @@
 """What `slice` and `check` hear in real speech: other people, bandwidths, music and wrong words."""
 
+import itertools
 import json
 
 import numpy as np
@@ -10,7 +11,9 @@ from helpers import shared_path
 
 from sifivits.audio.decoding import decode_mono
 from sifivits.cli import main
+from sifivits.curation.diarization import diarize
 from sifivits.curation.music import has_music
+from sifivits.curation.packing import Piece
 from sifivits.data_utils.filelists.audio_paths import find_audio
 from sifivits.data_utils.filelists.formats import read_filelist
 
@@ -73,6 +76,21 @@ def test_music_is_heard_behind_speech_but_a_steady_whine_is_not(corpus):
         whine = sum(np.sin(2 * np.pi * hz * np.arange(len(wave)) / RATE) for hz in (700, 1400))
         sounds = (0, whine, melody(len(wave)))
         assert [has_music(wave + wave.std() / 10 * x, RATE) for x in sounds] == [False, False, True]
+
+
+def test_the_main_speaker_stays_across_recordings_and_one_reader_is_no_dialogue(tmp_path):
+    def diarized(clips, labels):
+        waves = [wave for wave, _ in clips]
+        soundfile.write(tmp_path / "a.wav", np.concatenate(waves), RATE)
+        intervals = list(itertools.pairwise(np.cumsum([0, *map(len, waves)]) / RATE))
+        pieces = [Piece(i, i, "", 0, speaker=label.strip()) for i, label in enumerate(labels)]
+        found = diarize(tmp_path / "a.wav", pieces, intervals, tmp_path / "main.npy")
+        return "".join(piece.speaker or str(min(piece.cluster, 1)) for piece in found)
+
+    woman, man = clips_of("arctic_slt", 8), clips_of("arctic_bdl", 4)
+    assert diarized(woman[:6], "AAABBB") == "000000"
+    assert diarized(woman[6:] + man, "      ") == "001111"
+    assert diarized(woman[6:] + man, "AABBBB") == "AABBBB"
 
 
 @pytest.mark.network

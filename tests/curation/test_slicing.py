@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from sifivits.cli import main
-from sifivits.curation import packing, pauses, review, slicing
+from sifivits.curation import clip_checks, packing, pauses, slicing
 from sifivits.curation.readings import readings_of
 from sifivits.curation.script import Script
 from sifivits.curation.script_files import read_script
@@ -61,8 +61,8 @@ def hear(wave):
 @pytest.fixture
 def command(tmp_path, monkeypatch):
     monkeypatch.setattr(slicing, "AsrModel", ToneRecogniser)
-    monkeypatch.setattr(review, "has_music", lambda *_: False)
-    monkeypatch.setattr(review, "with_voices", lambda _path, pieces, _intervals: pieces)
+    monkeypatch.setattr(clip_checks, "has_music", lambda *_: False)
+    monkeypatch.setattr(slicing, "diarize", lambda _path, pieces, *_: pieces)
     parts = []
     for interval in SPOKEN:
         hertz = [300 + 50 * VOCABULARY.index(word) for word in interval.split()]
@@ -148,7 +148,8 @@ def test_cutting_a_stream_equals_cutting_the_whole(command):
 )
 def test_subtitles_are_read_as_their_words(text, tmp_path):
     (tmp_path / "a.txt").write_text(text, encoding="utf-16", newline="")
-    assert read_script(tmp_path / "a.txt") == "It is late, José."
+    [cut] = cuts_of(Script(read_script(tmp_path / "a.txt"), "en"), ["it is late jose"])
+    assert cut.text == "It is late, José."
 
 
 def test_a_word_that_was_not_read_is_found_and_long_sentences_are_split():
@@ -233,6 +234,7 @@ def test_a_break_keeps_its_speech_and_its_clicks_join_no_clip():
     ("written", "read", "kept"),
     [
         ("It was late.[12] We left.", "it was late we left", "It was late. We left."),
+        ("It was late.2 We left.*", "it was late we left", "It was late. We left."),
         ("It was late.² We left†.", "it was late we left", "It was late. We left."),
         ("(coughs) It was [a door slams] very late.", "it was very late", "It was very late."),
         ("It was (so he said) very late.", "it was so he said very late", None),
@@ -249,22 +251,54 @@ def test_only_what_was_spoken_stays_in_a_transcript(written, read, kept, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "speakers"),
-    [("Ida", "[Tom]", ["Ida", "Ida", "Tom", "Tom"]), ("Chapter 1", "Chapter 2", [""] * 4)],
+    "form",
+    [
+        "{name}: {text}",
+        "**{name}:** {text} —",
+        "  [{name}] : {text}.",
+        "{name} - {text}.",
+        "00:0{n}:02 {name}:{text}.",
+        "{name} {n}:03\n{text}.\n",
+        "{n}:04\n{name}: {text}",
+        "    {upper}\n{text}.\n",
+        "{n}\n00:00:0{n},000 --> 00:00:0{n},900\n{upper}: {text},\n",
+        "00:0{n}.000 --> 00:0{n}.900\n<v {name}>{text}.\n",
+    ],
 )
-def test_labels_name_the_speakers(first, second, speakers):
-    text = f"{first}: {PROMPTS[0]}. {PROMPTS[1]}\n{second}: {PROMPTS[2]}. {PROMPTS[3]}."
-    cuts = cuts_of(Script(text, "en"), PROMPTS)
-    assert [(x.speaker, x.text.rstrip(".")) for x in cuts] == [*zip(speakers, PROMPTS, strict=True)]
+def test_labels_name_the_speakers(form, tmp_path):
+    turns = list(zip(["Al", "Mr Ito", "Al", "Al"], PROMPTS, strict=True))
+    lines = (form.format(n=n, name=x, upper=x.upper(), text=y) for n, (x, y) in enumerate(turns))
+    (tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
+    cuts = cuts_of(Script(read_script(tmp_path / "a.txt"), "en"), PROMPTS)
+    assert [(cut.speaker.title(), cut.text.rstrip(".,— ")) for cut in cuts] == turns
 
 
-def test_a_dialogue_gives_an_earlier_list_a_speaker_column(command, tmp_path):
-    script = tmp_path / "part.txt"
-    for text in (LINES[0], f"Ida: {LINES[1]}\nTom: {LINES[3]}\nIda: Yes."):
-        script.write_text(text, encoding="utf-8")
+def test_a_colon_in_a_turn_is_no_speaker():
+    text = "Al: {}. The plan: we go home. {}.\nBo: {}.\nAL: {}.".format(*PROMPTS)
+    assert [cut.speaker for cut in cuts_of(Script(text, "en"), PROMPTS)] == ["Al", "Al", "Bo", "Al"]
+
+
+@pytest.mark.parametrize(
+    ("form", "speaker"),
+    [
+        ("{path}|{text}", "default"),
+        ("path|text\n{path}|{text}", "default"),
+        ("{path}|eve|{text}", "eve"),
+        ('file_name,speaker,text\n{path},eve,"{text}"', "eve"),
+        ("{path}\t{text}", "default"),
+    ],
+)
+def test_a_dialogue_is_added_to_a_list_in_the_users_form(command, tmp_path, form, speaker):
+    script, filelist = tmp_path / "part.txt", tmp_path / "out/metadata.csv"
+    script.write_text(LINES[0], encoding="utf-8")
+    assert main([*command, "--text", str(script)]) == 0
+    filelist.write_text(form.format(**clips_in(tmp_path / "out")[0]), encoding="utf-8")
+    script.write_text(f"Ida: {LINES[1]}\nTom: {LINES[3]}\nIda: Yes.", encoding="utf-8")
+    for name in (speaker, "default"):  # a deleted list is written again
         assert main([*command, "--text", str(script)]) == 0
-    rows = [(row.speaker, row.text) for row in read_filelist(tmp_path / "out").rows]
-    assert rows == [("default", LINES[0]), ("Ida", LINES[1]), ("Tom", LINES[3]), ("Ida", "Yes.")]
+        rows = [(row.speaker, row.text) for row in read_filelist(filelist).rows]
+        assert rows == [(name, LINES[0]), ("Ida", LINES[1]), ("Tom", LINES[3]), ("Ida", "Yes.")]
+        filelist.unlink()
 
 
 def test_a_folder_is_sliced_without_its_silent_files_and_its_own_clips(command, tmp_path):

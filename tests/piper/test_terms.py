@@ -11,7 +11,8 @@ from sifivits.piper.files import provenance_of
             "Finetuned from U.S. English lessac voice. It took a day.",
             {"U.S. English lessac voice": True},
         ),
-        ("Fine-tuned for 600 epochs from Kristin", {"Kristin": False}),
+        ("It started as the lessac checkpoint.", {"lessac": True}),
+        ("Fine-tuned for 1.5k epochs from Kristin", {"Kristin": False}),
     ],
 )
 def test_the_terms_of_a_voices_base_are_kept(training, bases, tmp_path):

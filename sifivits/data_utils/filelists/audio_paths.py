@@ -18,7 +18,8 @@ EXTENSIONS = (
     *(".aiff", ".aif", ".aifc", ".caf", ".w64", ".rf64", ".au", ".sph"),
     *(".m4a", ".aac", ".webm", ".mp4", ".mka", ".wma"),
 )
-VIDEO_EXTENSIONS = (".mkv", ".mov", ".avi", ".m4v")
+# Formats of videos, audiobooks and dictations, which are common only before slicing.
+UNCUT_EXTENSIONS = (".mkv", ".mov", ".avi", ".m4v", ".wmv", ".mpg", ".3gp", ".m4b", ".amr")
 RARER_EXTENSIONS = [suffix for name in EXTENSIONS[2:] for suffix in (name, name.upper())]
 
 

@@ -1,39 +1,23 @@
-"""What `slice` learns from the sound beyond its words: who speaks, music, and misread words."""
+"""Checking the clips that `slice` has chosen for music and for misread words."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from sifivits.audio.hum import remove_hum
 from sifivits.curation.changed_words import changed_word
 from sifivits.curation.music import has_music
-from sifivits.curation.packing import Cut, Piece
+from sifivits.curation.packing import Cut
 from sifivits.curation.pauses import RATE, Interval, cut
 from sifivits.curation.transcription import WordGroup
-from sifivits.curation.voices import cluster_voices, nearest_voices
 from sifivits.metrics.asr import AsrModel
-from sifivits.metrics.speaker import SpeakerEncoder
-from sifivits.utils.devices import best_device
 from sifivits.utils.terminal import progress_bar
 
-MIN_VOICE_SECONDS, MAX_VOICE_SECONDS = 1.2, 10  # a shorter piece says too little about its voice
 MIN_LETTERS_A_SECOND = 3  # with fewer, the ASR model has invented words for music
 
 
-def with_voices(path: Path, pieces: Sequence[Piece], intervals: Sequence[Interval]) -> list[Piece]:
-    """Tell the speakers apart by their sound, unless the script names them."""
-    starts = np.array([intervals[piece.first][0] for piece in pieces])
-    seconds = np.array([intervals[piece.last][1] for piece in pieces]) - starts
-    if (seconds >= MIN_VOICE_SECONDS).sum() < 2 or any(piece.speaker for piece in pieces):
-        return list(pieces)
-    encoder = SpeakerEncoder(device=best_device())
-    excerpts = zip(starts, starts + seconds.clip(max=MAX_VOICE_SECONDS), strict=True)
-    embeddings = np.array([encoder(wave, RATE) for wave in cut(path, RATE, excerpts)])
-    voices = nearest_voices(embeddings, cluster_voices(embeddings[seconds >= MIN_VOICE_SECONDS]))
-    return [piece._replace(voice=int(voice)) for piece, voice in zip(pieces, voices, strict=True)]
-
-
-def reviewed(
+def checked_cuts(
     path: Path,
     cuts: Sequence[Cut],
     word_groups: Sequence[WordGroup],
@@ -47,7 +31,7 @@ def reviewed(
     with progress_bar() as bar:
         task = bar.add_task("Checking", total=len(cuts), note="")
         for clip, wave in zip(cuts, waves, strict=True):
-            if not has_music(wave, RATE):
+            if not has_music(remove_hum(wave, RATE).wave, RATE):
                 groups = word_groups[slice(*np.searchsorted(middles, [clip.start, clip.end]))]
                 heard = "".join(word.text for group in groups for word in group.words)
                 warning = clip.warning or changed_word(clip.text, heard, wave, asr)

@@ -1,7 +1,7 @@
-"""Dividing a speaker's clips by their sources: other people, and recordings of other bandwidths.
+"""Dividing a speaker's clips by their recording conditions: the person, and the bandwidth.
 
-A rare source is a fault of its clips. A frequent one is a fact about the corpus, and its clips are
-compared only with each other.
+A rare condition is a fault of its clips. A frequent one is a fact about the corpus, and its clips
+are compared only with each other.
 """
 
 import itertools
@@ -11,40 +11,40 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sifivits.curation.voices import (
-    MAYBE_OTHER_VOICE,
-    OTHER_VOICE,
+from sifivits.curation.diarization import (
+    MAYBE_OTHER_SPEAKER,
+    OTHER_SPEAKER,
     Embeddings,
-    cluster_voices,
-    nearest_voices,
+    cluster_speakers,
+    nearest_clusters,
 )
 from sifivits.data_utils.preprocess.corpus import Clip, ClipWarning
 from sifivits.utils.errors import counted, some_of
 
-MIN_CLIPS_OF_A_VOICE = 3  # fewer are judged as single outliers, which may have another cause
+MIN_CLIPS_OF_A_SPEAKER = 3  # fewer are judged as single outliers, which may have another cause
 GAP_OCTAVES, NARROW_OCTAVES = 0.25, 0.4
 RARE_CLIPS, RARE_SHARE = 2, 0.03
 
 
-class Sources(NamedTuple):
-    groups: list[list[int]]  # the indices of each source's clips, except for those with a fault
+class Conditions(NamedTuple):
+    groups: list[list[int]]  # the indices of each condition's clips, except for those with a fault
     faults: list[ClipWarning]
     notes: list[str]
 
 
-def find_sources(clips: Sequence[Clip], embeddings: Embeddings, rate: int) -> Sources:
+def find_conditions(clips: Sequence[Clip], embeddings: Embeddings, rate: int) -> Conditions:
     """The clips have one speaker's name and one style."""
     name, faults, notes = clips[0].row.speaker, [], []
-    main, *others = voices = _voices(embeddings, OTHER_VOICE)
-    for number, voice in enumerate(others, start=2):
-        reason = f"is by speaker {number} of {len(voices)} under the name {name!r}"
-        faults += [ClipWarning("speaker", clips[index].row, reason) for index in voice]
+    main, *others = clusters = _speakers(embeddings, OTHER_SPEAKER)
+    for number, cluster in enumerate(others, start=2):
+        reason = f"is by speaker {number} of {len(clusters)} under the name {name!r}"
+        faults += [ClipWarning("speaker", clips[index].row, reason) for index in cluster]
     if others:
         notes.append(
-            f"{len(voices)} speakers have the name {name!r}. {_places(clips, voices)} "
+            f"{len(clusters)} speakers have the name {name!r}. {_places(clips, clusters)} "
             "To keep them all, give each a name in a speaker column."
         )
-    elif len(similar := _voices(embeddings, MAYBE_OTHER_VOICE)) > 1:
+    elif len(similar := _speakers(embeddings, MAYBE_OTHER_SPEAKER)) > 1:
         notes.append(
             f"The clips of {name!r} have {len(similar)} different sounds, which may be speakers, "
             f"styles or microphones. Listen to a clip of each. {_places(clips, similar)}"
@@ -67,14 +67,14 @@ def find_sources(clips: Sequence[Clip], embeddings: Embeddings, rate: int) -> So
             f"The clips of {name!r} have several bandwidths: {some_of(sizes)}. They can all be "
             "used, but some sentences of the voice may then sound duller than others."
         )
-    return Sources(groups, faults, notes)
+    return Conditions(groups, faults, notes)
 
 
-def _voices(embeddings: Embeddings, max_likeness: float) -> list[list[int]]:
-    """The indices of each voice's clips, with the most frequent voice first."""
-    voices = cluster_voices(embeddings, max_likeness)
-    labels = nearest_voices(embeddings, voices)
-    labels[np.bincount(labels)[labels] < MIN_CLIPS_OF_A_VOICE] = 0
+def _speakers(embeddings: Embeddings, max_similarity: float) -> list[list[int]]:
+    """The indices of each speaker's clips, with the most frequent speaker first."""
+    clusters = cluster_speakers(embeddings, max_similarity)
+    labels = nearest_clusters(embeddings, clusters)
+    labels[np.bincount(labels)[labels] < MIN_CLIPS_OF_A_SPEAKER] = 0
     return [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
 
 
@@ -94,7 +94,7 @@ def _places(clips: Sequence[Clip], groups: list[list[int]]) -> str:
         runs = ([line for _, line in run] for _, run in steps)
         spans = some_of(f"{run[0]}" + f" to {run[-1]}" * (len(run) > 1) for run in runs)
         sentences.append(
-            f"Number {number} has {counted(len(rows), 'clip')}, in lines {spans} of "
+            f"Group {number} has {counted(len(rows), 'clip')}, in lines {spans} of "
             f"{rows[0].filelist}."
         )
     return " ".join(sentences)
