@@ -53,8 +53,9 @@ def test_the_seed_changes_the_weights_and_the_noise_of_a_step(project, filelist)
 
 
 @pytest.mark.parametrize(("limit", "step"), [("max_minutes=1e-6", 1), ("max_epochs=1", 4)])
-def test_other_limits_stop_and_save(project, limit, step):
+def test_other_limits_stop_and_save(project, limit, step, caplog):
     assert checkpoint_names(project.train("train.max_steps=99", f"train.{limit}")) == set_of(step)
+    assert ("run the same command again" in caplog.text) == ("minutes" in limit)
 
 
 def test_finished_run_is_left_alone(project, caplog):

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from sifivits.config.schema import OptimizerConfig
+from sifivits.training import state
 from sifivits.training.optim import muon
 from sifivits.training.optim.muon import MOMENTUM, MuonWithAdamW, orthogonalised
 
@@ -72,3 +73,10 @@ def test_the_size_of_the_batches_does_not_change_the_update(monkeypatch):
         MuonWithAdamW(layers, OptimizerConfig(learning_rate=0.1), muon_factor=1).step()
         results.append(layers.state_dict())
     torch.testing.assert_close(results[:2], results[1:])
+
+
+@pytest.mark.parametrize(("precision", "in_bf16"), [("fp32", False), ("auto", True)])
+def test_muon_obeys_the_precision(project, precision, in_bf16):
+    settings = f"train.precision={precision}", "optimizer.muon_learning_rate=1e-3"
+    with patch.object(state, "has_bf16", return_value=True):
+        assert project.state_and_batch(*settings)[0].synthesizer.optimizer.in_bf16 == in_bf16
