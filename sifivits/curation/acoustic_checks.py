@@ -12,7 +12,6 @@ from scipy.stats import median_abs_deviation
 from sifivits.audio.levels import Wave, block_power
 from sifivits.config.schema import AudioConfig
 from sifivits.curation.conditions import find_conditions
-from sifivits.curation.music import has_music
 from sifivits.data_utils.preprocess.cache import read_recording
 from sifivits.data_utils.preprocess.corpus import Clip, ClipWarning
 
@@ -33,7 +32,6 @@ class Measures(NamedTuple):
     hum: float  # the floor of one band, which is seen even in a clip without a pause
     hiss: float
     decay: float  # how far the level falls within 60 ms, where it falls fastest
-    music: float  # 1 or 0
     voiced: float  # the share of the loud frames
     pitch: float  # the median, in semitones
     pace: float  # symbols a second, in semitones, so that a wrong rate moves it like the pitch
@@ -54,7 +52,6 @@ CUT_START, CUT_END = "starts in the middle of a sound", "ends in the middle of a
 # A clip gets the first rule that fits, because one fault also moves the later measures.
 RULES = [
     OutlierRule("whisper", "voiced", -0.45, "is hardly voiced, so it may be whispered"),
-    OutlierRule("noise", "music", 0.6, "seems to have music"),
     OutlierRule("noise", "noise", 12, "has {:.0f} dB more noise or echo than usual"),
     OutlierRule("noise", "hum", 14, "has {:.0f} dB more hum or rumble than usual"),
     OutlierRule("noise", "hiss", 14, "has {:.0f} dB more hiss than usual"),
@@ -85,7 +82,6 @@ def measure(clip: Clip, audio: AudioConfig) -> Measures:
         hum=max(hum, stats.hum_db),  # what is left of a loud hum may still be heard
         hiss=hiss,
         decay=float(np.percentile(falls, 97)) if len(falls) else 0,
-        music=float(has_music(wave, audio.sample_rate)),
         voiced=float(np.mean(f0[_levels(wave, audio.hop_length) > -15] > 0)),
         pitch=float(np.median(semitones)),
         pace=float(12 * np.log2(len(clip.symbols) / stats.speech_seconds)),
