@@ -14,8 +14,10 @@ from sifivits.config.schema import AudioConfig
 from sifivits.curation.conditions import find_conditions
 from sifivits.data_utils.preprocess.cache import read_recording
 from sifivits.data_utils.preprocess.corpus import Clip, ClipWarning
+from sifivits.utils.errors import some_of
 
 MIN_CLIPS_FOR_STATISTICS = 8
+TOO_FEW = f"under {MIN_CLIPS_FOR_STATISTICS} clips"
 FRAME_SECONDS, EDGE_SECONDS, SPECTRUM_SECONDS, DECAY_FRAMES = 0.01, 0.005, 0.046, 6
 HUM_HZ, HISS_HZ = (30, 130), (2000, 4000)
 MAX_RANGE_DB = 60  # a lower noise floor is not heard, so its differences do not count
@@ -97,8 +99,11 @@ def acoustic_faults(
     for index, clip in enumerate(clips):
         by_speaker[clip.row.speaker, clip.row.style].append(index)
     table, vectors = np.array(measures), np.array(embeddings)
-    for members in map(np.array, by_speaker.values()):
+    rare = []
+    for names, indices in by_speaker.items():
+        members = np.array(indices)
         if len(members) < MIN_CLIPS_FOR_STATISTICS:
+            rare.append(" ".join(filter(None, names)))
             faults += _outliers(clips, table, members, reference=np.arange(len(clips)))
             continue
         conditions = find_conditions([clips[index] for index in members], vectors[members], rate)
@@ -108,6 +113,10 @@ def acoustic_faults(
             centre, own = np.median(vectors[reference], axis=0), table.copy()
             own[reference, -1] = vectors[reference] @ centre / np.linalg.norm(centre)
             faults += _outliers(clips, own, group, reference=reference)
+    if rare:
+        notes.append(
+            f"The speaker and bandwidth were not checked for {some_of(rare)}, with {TOO_FEW}."
+        )
     return faults, notes
 
 

@@ -14,7 +14,7 @@ from sifivits.metrics.speaker import SpeakerEncoder
 from sifivits.utils.devices import best_device
 from sifivits.utils.files import atomic_write
 
-# Of `similarity`, with Resemblyzer's embeddings. One actor's emotions lie between the two values.
+# Of `group_similarity`, for Resemblyzer. One actor's emotions lie between the two values.
 OTHER_SPEAKER, MAYBE_OTHER_SPEAKER = 0.8, 0.87
 SAME_SPEAKER = 0.92
 MIN_SECONDS, MAX_SECONDS = 1.2, 10  # a shorter piece says too little about its speaker
@@ -41,7 +41,7 @@ def diarize(
     embeddings = np.array([encoder(wave, RATE) for wave in cut(path, RATE, excerpts)])
     names = np.array([piece.speaker for piece in pieces])
     named = (embeddings[names == name] for name in set(names) - {""})
-    if any(similarity(*pair) < SAME_SPEAKER for pair in itertools.combinations(named, 2)):
+    if any(group_similarity(*pair) < SAME_SPEAKER for pair in itertools.combinations(named, 2)):
         return list(pieces)
     clusters = cluster_speakers(embeddings[is_long])
     if not stored.exists():
@@ -49,7 +49,7 @@ def diarize(
             np.save(file, clusters[0])
     main = np.load(stored)
     numbers = [
-        0 if similarity(cluster, main) >= OTHER_SPEAKER else number
+        0 if group_similarity(cluster, main) >= OTHER_SPEAKER else number
         for number, cluster in enumerate(clusters, start=1)
     ]
     return [
@@ -72,9 +72,9 @@ def cluster_speakers(
     while len(clusters) > 1:
         pairs = [(i, j) for j in range(len(clusters)) for i in range(j)]
         first, second = max(
-            pairs, key=lambda pair: similarity(clusters[pair[0]], clusters[pair[1]])
+            pairs, key=lambda pair: group_similarity(clusters[pair[0]], clusters[pair[1]])
         )
-        if similarity(clusters[first], clusters[second]) < max_similarity:
+        if group_similarity(clusters[first], clusters[second]) < max_similarity:
             break
         clusters[first] = np.concatenate([clusters[first], clusters.pop(second)])
     return sorted(clusters, key=len, reverse=True)
@@ -86,7 +86,7 @@ def nearest_clusters(embeddings: Embeddings, clusters: list[Embeddings]) -> NDAr
     return (embeddings @ centroids.T / np.linalg.norm(centroids, axis=1)).argmax(1)
 
 
-def similarity(first: Embeddings, second: Embeddings) -> float:
+def group_similarity(first: Embeddings, second: Embeddings) -> float:
     """The mean cosine between two groups, over that within them. One speaker gives about 1."""
     within = [_mean_cosine(group) for group in (first, second) if len(group) > 1] or [USUAL_COSINE]
     return float(first.mean(0) @ second.mean(0) / np.mean(within))

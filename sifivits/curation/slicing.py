@@ -20,7 +20,7 @@ from sifivits.curation.script import Script
 from sifivits.curation.script_files import read_script
 from sifivits.curation.slice_lists import NOT_FOUND, STATE, Record
 from sifivits.curation.transcription import WordGroup, group_by_pauses, transcribe
-from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, UNCUT_EXTENSIONS
+from sifivits.data_utils.filelists.audio_paths import RECORDING_EXTENSIONS
 from sifivits.metrics.asr import ENGLISH, MULTILINGUAL, AsrModel
 from sifivits.text.detection import detect_language
 from sifivits.text.languages import base_language
@@ -45,7 +45,7 @@ def recordings_in(paths: Sequence[Path]) -> list[Path]:
         found = [
             file
             for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in EXTENSIONS + UNCUT_EXTENSIONS
+            if file.suffix.lower() in RECORDING_EXTENSIONS
             and not any(part.startswith(".") for part in file.relative_to(path).parts)
             and not (file.parent.name == "wavs" and (file.parents[1] / STATE).is_dir())
         ]
@@ -64,9 +64,9 @@ def slice_recordings(
     asr_model: str | None = None,
 ) -> None:
     """Add clips to the folder. Its earlier clips, and the user's edits of their rows, stay."""
+    text = read_script(script_path) if script_path else None
     intervals_of, unusable = _speech_of(recordings)
     hashes = {path: short_hash(path) for path in intervals_of}  # a file may be moved or replaced
-    text = read_script(script_path) if script_path else None
     language = language or (detect_language(text.splitlines()) if text else None)
     model = asr_model or _default_asr_model(language, has_script=bool(text))
     asr = AsrModel(language, model, best_device(), can_be_left_out=False)

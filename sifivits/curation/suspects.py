@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
@@ -12,7 +12,12 @@ import numpy as np
 
 from sifivits.audio.decoding import UnusableAudioError, decode_mono
 from sifivits.audio.io import encode_audio
-from sifivits.curation.acoustic_checks import MIN_CLIPS_FOR_STATISTICS, acoustic_faults, measure
+from sifivits.curation.acoustic_checks import (
+    MIN_CLIPS_FOR_STATISTICS,
+    TOO_FEW,
+    acoustic_faults,
+    measure,
+)
 from sifivits.curation.transcript_checks import transcript_faults
 from sifivits.data_utils.filelists.audio_paths import find_audio
 from sifivits.data_utils.filelists.exclusions import entries_for
@@ -150,9 +155,8 @@ def _audio_of(row: Row) -> Path:
 
 def _acoustic_faults(corpus: Corpus) -> tuple[list[ClipWarning], list[str]]:
     clips, audio = corpus.clips, corpus.config.audio
-    too_few = f"under {MIN_CLIPS_FOR_STATISTICS} clips"
     if len(clips) < MIN_CLIPS_FOR_STATISTICS:
-        return [], [f"The sound was not checked, because there are {too_few} to compare."]
+        return [], [f"The sound was not checked, because there are {TOO_FEW} to compare."]
     encoder, measures, embeddings = SpeakerEncoder(device=best_device()), [], []
     with progress_bar() as bar:
         task = bar.add_task("Measuring", total=len(clips), note="")
@@ -162,10 +166,4 @@ def _acoustic_faults(corpus: Corpus) -> tuple[list[ClipWarning], list[str]]:
                 np.asarray(encoder(read_recording(clip.entry).wave, audio.sample_rate))
             )
             bar.advance(task)
-    faults, notes = acoustic_faults(clips, measures, embeddings, audio.sample_rate)
-    counts = Counter((clip.row.speaker, clip.row.style) for clip in clips)
-    if rare := [" ".join(filter(None, x)) for x in counts if counts[x] < MIN_CLIPS_FOR_STATISTICS]:
-        notes.append(
-            f"The speaker and bandwidth were not checked for {some_of(rare)}, with {too_few}."
-        )
-    return faults, notes
+    return acoustic_faults(clips, measures, embeddings, audio.sample_rate)

@@ -18,8 +18,11 @@ EXTENSIONS = (
     *(".aiff", ".aif", ".aifc", ".caf", ".w64", ".rf64", ".au", ".sph"),
     *(".m4a", ".aac", ".webm", ".mp4", ".mka", ".wma"),
 )
-# Formats of videos, audiobooks and dictations, which are common only before slicing.
-UNCUT_EXTENSIONS = (".mkv", ".mov", ".avi", ".m4v", ".wmv", ".mpg", ".3gp", ".m4b", ".amr")
+# Before it is sliced, a recording may also be a video, an audiobook or a dictation.
+RECORDING_EXTENSIONS = (
+    *EXTENSIONS,
+    *(".mkv", ".mov", ".avi", ".m4v", ".wmv", ".mpg", ".3gp", ".m4b", ".amr"),
+)
 RARER_EXTENSIONS = [suffix for name in EXTENSIONS[2:] for suffix in (name, name.upper())]
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sifivits.config.schema import ListFormat
-from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, UNCUT_EXTENSIONS, find_audio
+from sifivits.data_utils.filelists.audio_paths import RECORDING_EXTENSIONS, find_audio
 from sifivits.data_utils.filelists.delimited import read_table
 from sifivits.data_utils.filelists.folder import has_transcripts, read_folder
 from sifivits.data_utils.filelists.jsonl import read_json_lines
@@ -67,7 +67,7 @@ def read_rows(
             raise UserError(
                 f"data.format is folder, but {path} is not a folder. Fix the format or the path."
             )
-        if path.suffix.lower() in (*EXTENSIONS, *UNCUT_EXTENSIONS):
+        if path.suffix.lower() in RECORDING_EXTENSIONS:
             raise UserError(
                 f"{path} is a recording, but a filelist or a corpus folder is needed. To make one, "
                 f"run `{shlex.join(['sifivits', 'slice', str(path), '-o', 'corpus'])}`."
