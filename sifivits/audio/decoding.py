@@ -5,19 +5,23 @@ import functools
 import logging
 import math
 import re
-from collections.abc import Iterator
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import soundfile
 import soxr
-from numpy.typing import NDArray
+
+from sifivits.audio.levels import Wave
 
 log = logging.getLogger(__name__)
 
 MIN_RATE, MAX_RATE = 4000, 768_000
 SILENT_PEAK = 1e-3  # -60 dB
+SAMPLE_BYTES = 4
 # A header may promise slightly more than is decoded, because of a codec's delay and padding.
 MISSING_SECONDS, MISSING_FRACTION = 0.15, 0.001
 PROBED_SECONDS, STEP_SECONDS, STEP_DB, SPEECH_SHARE = 600, 0.06, 6, 0.6  # to choose a track
@@ -45,13 +49,40 @@ class TooLongError(UnusableAudioError):
 
 
 class Decoded(NamedTuple):
-    channels: NDArray[np.float32]  # [samples, channels]
+    channels: Wave  # [samples, channels]
     sample_rate: int
 
 
 class Mono(NamedTuple):
-    wave: NDArray[np.float32]  # [samples]
+    wave: Wave  # [samples]
     peak: float  # of the original channels
+
+
+class SpooledWave:
+    """A long recording in a temporary file, so that memory does not grow with its length."""
+
+    def __init__(self, blocks: Iterable[Wave]) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115, because it lives as long as this object
+        weakref.finalize(self, self._file.close)
+        self.samples, total, self.lowest, self.highest = 0, 0.0, 0.0, 0.0
+        for block in blocks:
+            self._file.write(block.astype(np.float32).tobytes())
+            self.samples, total = self.samples + len(block), total + block.sum(dtype=np.float64)
+            self.lowest = min(self.lowest, float(block.min(initial=0)))
+            self.highest = max(self.highest, float(block.max(initial=0)))
+        self.mean = float(total / max(self.samples, 1))
+
+    def read(self, start: int, stop: int) -> Wave:
+        """The result is shorter if `stop` is past the end."""
+        self._file.seek(SAMPLE_BYTES * start)
+        return np.frombuffer(self._file.read(SAMPLE_BYTES * (stop - start)), np.float32)
+
+    def excerpts(self, count: int, size: int) -> Wave:
+        """Join `count` evenly spread parts of `size` samples. A shorter wave is returned whole."""
+        if self.samples <= count * size:
+            return self.read(0, self.samples)
+        starts = np.linspace(0, self.samples - size, count).astype(int).tolist()
+        return np.concatenate([self.read(start, start + size) for start in starts])
 
 
 def decode(path: Path, max_seconds: float) -> Decoded:
@@ -59,12 +90,12 @@ def decode(path: Path, max_seconds: float) -> Decoded:
     return Decoded(np.concatenate([block.channels for block in blocks]), blocks[0].sample_rate)
 
 
-def decode_mono(path: Path, max_seconds: float) -> tuple[NDArray[np.float32], int]:
+def decode_mono(path: Path, max_seconds: float) -> tuple[Wave, int]:
     channels, rate = decode(path, max_seconds)
     return mix_to_mono(channels).wave, rate
 
 
-def stream_mono(path: Path, sample_rate: int, max_seconds: float) -> Iterator[NDArray[np.float32]]:
+def stream_mono(path: Path, sample_rate: int, max_seconds: float = math.inf) -> Iterator[Wave]:
     """Mix and resample block by block. Some faults of a file show only at its end."""
     resampler, peak, mixed_peak, count = None, 0.0, np.float32(0), 1
     for channels, rate in _blocks(path, max_seconds):
@@ -78,7 +109,7 @@ def stream_mono(path: Path, sample_rate: int, max_seconds: float) -> Iterator[ND
     _checked(np.array([mixed_peak]), peak, count)
 
 
-def mix_to_mono(channels: NDArray[np.float32]) -> Mono:
+def mix_to_mono(channels: Wave) -> Mono:
     peak = float(np.abs(channels).max(initial=0))
     return _checked(channels.mean(axis=1), peak, channels.shape[1])
 
@@ -93,7 +124,7 @@ def sample_rate_of(path: Path) -> int:
     return next(_blocks(path, math.inf)).sample_rate
 
 
-def _checked(wave: NDArray[np.float32], peak: float, channel_count: int) -> Mono:
+def _checked(wave: Wave, peak: float, channel_count: int) -> Mono:
     if not len(wave):
         raise UnusableAudioError("has no samples")
     if not np.isfinite(wave).all():

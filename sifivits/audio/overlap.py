@@ -14,9 +14,8 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from sifivits.audio.decoding import stream_mono
+from sifivits.audio.decoding import SpooledWave, stream_mono
 from sifivits.audio.levels import Wave
-from sifivits.audio.spool import SpooledWave
 
 RATE, HOP, FFT_SIZE = 8000, 128, 512
 BAND_EDGES = np.geomspace(10, 220, 13).astype(int)  # in bins, from 160 Hz to 3.4 kHz
@@ -44,7 +43,7 @@ class ClipFinder:
 
     def find(self, path: Path) -> list[tuple[float, float]]:
         """The start and end, in seconds, of every place in the file that holds one of the clips."""
-        wave, found = SpooledWave(stream_mono(path, RATE, math.inf)), set()
+        wave, found = SpooledWave(stream_mono(path, RATE)), set()
         for first in range(0, wave.samples // HOP, CHUNK):
             changes = _level_changes(wave.read(first * HOP, (first + CHUNK + 2 * WINDOW) * HOP))
             for frame, window in np.argwhere(self._correlations(changes) > MIN_CORRELATION):

@@ -1,17 +1,16 @@
 """Analysing one recording for training: decoding, cleaning, resampling, loudness and F0."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import soxr
-from numpy.typing import NDArray
 
 from sifivits.audio import levels, vad
 from sifivits.audio.decoding import (
     SILENT_PEAK,
+    SpooledWave,
     TooLongError,
     UnusableAudioError,
     decode,
@@ -20,7 +19,7 @@ from sifivits.audio.decoding import (
 )
 from sifivits.audio.f0 import track_as_configured
 from sifivits.audio.hum import NO_HUM_DB, remove_hum
-from sifivits.audio.spool import SpooledWave
+from sifivits.audio.levels import Wave
 from sifivits.config.schema import Config
 
 NO_SPEECH = "has no speech, only noise or a constant offset"
@@ -43,19 +42,19 @@ class AudioStats(NamedTuple):
 
 
 class Recording(NamedTuple):
-    wave: NDArray[np.float32]  # [frames * hop], mono
-    f0: NDArray[np.float32]  # [frames], 0 where unvoiced
+    wave: Wave  # [frames * hop], mono
+    f0: Wave  # [frames], 0 where unvoiced
     stats: AudioStats
 
 
 class Piece(NamedTuple):
     span: tuple[float, float]  # its start and end in the recording, in seconds
-    wave: NDArray[np.float32]  # [samples], mono
+    wave: Wave  # [samples], mono
 
 
 def cut_into_pieces(path: Path, rate: int) -> Iterator[Piece]:
     """Cut a recording of any length at its quietest moments. Its faults show before any piece."""
-    wave, start = SpooledWave(stream_mono(path, rate, math.inf)), 0
+    wave, start = SpooledWave(stream_mono(path, rate)), 0
     shortest, pause = MIN_PIECE_SECONDS * rate, round(PAUSE_SECONDS * rate)
     while start < wave.samples:
         ahead = wave.read(start, start + MAX_PIECE_SECONDS * rate + shortest)
@@ -77,7 +76,7 @@ def analyse(path: Path, config: Config) -> Recording:
     return analyse_samples(channels, rate, config)
 
 
-def analyse_samples(channels: NDArray[np.float32], rate: int, config: Config) -> Recording:
+def analyse_samples(channels: Wave, rate: int, config: Config) -> Recording:
     """`channels` is [samples, channels]."""
     audio, data = config.audio, config.data
     wave, peak = mix_to_mono(channels)
@@ -125,14 +124,14 @@ def analyse_samples(channels: NDArray[np.float32], rate: int, config: Config) ->
     return Recording(wave, f0, stats)
 
 
-def remove_dc(wave: NDArray[np.float32]) -> NDArray[np.float32]:
+def remove_dc(wave: Wave) -> Wave:
     centred = wave - wave.mean(dtype=np.float64).astype(np.float32)
     if np.abs(centred).max() < SILENT_PEAK:
         raise UnusableAudioError(NO_SPEECH)
     return centred
 
 
-def normalize_level(wave: NDArray[np.float32], config: Config) -> tuple[NDArray[np.float32], float]:
+def normalize_level(wave: Wave, config: Config) -> tuple[Wave, float]:
     """Apply `data.loudness` without clipping. Also return how many dB the result is below it."""
     loudness = config.data.loudness
     if loudness is not None:
@@ -157,7 +156,7 @@ def _too_long(error: TooLongError, config: Config) -> UnusableAudioError:
     return UnusableAudioError(f"{error}, or raise data.max_seconds ({config.data.max_seconds:g})")
 
 
-def _clipped_fraction(channels: NDArray[np.float32], peak: float) -> float:
+def _clipped_fraction(channels: Wave, peak: float) -> float:
     """Measure at the file's own peak, because clipped audio is often turned down afterwards."""
     at_peak = np.abs(channels) >= 0.99 * peak
     repeats = at_peak[1:] & (np.diff(channels, axis=0) == 0)

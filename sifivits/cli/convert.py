@@ -10,8 +10,7 @@ import numpy as np
 from sifivits.audio.io import check_bit_rate
 from sifivits.cli.outputs import AUDIO, F0_CURVE, Output, check_outputs
 from sifivits.cli.say import audio_output, write_speech
-from sifivits.data_utils.filelists.audio_paths import EXTENSIONS
-from sifivits.data_utils.filelists.folder import files_in
+from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, files_in
 from sifivits.inference.f0_curve import save_f0
 from sifivits.inference.speech import Speech
 from sifivits.inference.voice import Voice

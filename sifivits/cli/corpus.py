@@ -66,8 +66,7 @@ def check(arguments: Namespace) -> None:
 
 def run_prepare(arguments: Namespace) -> None:
     from sifivits.data_utils.preprocess import report
-    from sifivits.data_utils.preprocess.manifest import Manifest
-    from sifivits.data_utils.preprocess.plots import write_plots
+    from sifivits.data_utils.preprocess.cache import Manifest
     from sifivits.training.run_config import has_checkpoints
 
     launch = launch_of(arguments)
@@ -88,7 +87,7 @@ def run_prepare(arguments: Namespace) -> None:
         write_json(arguments.json, findings)
     try:
         write_json(folder / report.FILE, findings)
-        write_plots(corpus, folder)
+        report.write_plots(corpus, folder)
         if not has_checkpoints(launch.folder):  # a stored run may need its earlier readings
             manifest.save()
     except UserError as error:  # the cache is filled even so

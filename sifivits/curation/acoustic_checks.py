@@ -22,7 +22,7 @@ from sifivits.data_utils.preprocess.corpus import Clip, ClipWarning
 from sifivits.metrics.speaker import SpeakerEncoder
 from sifivits.utils.errors import counted, some_of
 from sifivits.utils.hub import best_device
-from sifivits.utils.terminal import progress_bar
+from sifivits.utils.terminal import track
 
 MIN_CLIPS_FOR_STATISTICS = 8
 MIN_CLIPS_OF_A_SPEAKER = 3  # fewer are judged as single outliers, which may have another cause
@@ -99,10 +99,9 @@ class AcousticCheck:
         self.faults, self.notes = list[ClipWarning](), list[str]()
         self._audio, self._encoder = audio, SpeakerEncoder(device=best_device())
         by_speaker, small = defaultdict(list), []
-        with progress_bar() as bar:
-            for clip in bar.track(clips, task_id=bar.add_task("Measuring", note="")):
-                measured = MeasuredClip(clip, _measure(clip, audio), self._embed(clip))
-                by_speaker[clip.row.speaker, clip.row.style].append(measured)
+        for clip in track(clips, "Measuring"):
+            measured = MeasuredClip(clip, _measure(clip, audio), self._embed(clip))
+            by_speaker[clip.row.speaker, clip.row.style].append(measured)
         for names, own in by_speaker.items():
             if len(own) >= MIN_CLIPS_FOR_STATISTICS:
                 self._judge_by_bandwidth(self._of_main_speaker(self._with_right_rate(own)))

@@ -25,7 +25,7 @@ MARGIN_SECONDS = 0.25
 def frame_levels(path: Path) -> NDArray[np.float32]:
     """The level of each frame, in dB."""
     size, powers, rest = round(RATE * FRAME_SECONDS), [], np.zeros(0, np.float32)
-    for block in stream_mono(path, RATE, math.inf):
+    for block in stream_mono(path, RATE):
         if len(rest := np.concatenate([rest, block])) >= RATE:
             whole = len(rest) - len(rest) % size
             powers.append(block_power(rest[:whole], size))
@@ -75,7 +75,7 @@ def with_margins(intervals: Sequence[Interval], first: int, last: int) -> Interv
 
 def cut(path: Path, rate: int, intervals: Iterable[Interval]) -> Iterator[Wave]:
     """Yield the audio of each interval. The intervals must be in order."""
-    blocks, held, position = stream_mono(path, rate, math.inf), list[Wave](), 0
+    blocks, held, position = stream_mono(path, rate), list[Wave](), 0
     for interval in intervals:
         start, end = (round(seconds * rate) for seconds in interval)
         while position < end and (block := next(blocks, None)) is not None:

@@ -11,7 +11,6 @@ from sifivits.audio.decoding import UnusableAudioError, sample_rate_of
 from sifivits.audio.hum import remove_hum
 from sifivits.audio.io import write_recording
 from sifivits.curation import packing, pauses, slice_lists
-from sifivits.curation.changed_words import changed_word
 from sifivits.curation.diarization import diarize
 from sifivits.curation.music import has_music
 from sifivits.curation.packing import Cut
@@ -19,6 +18,7 @@ from sifivits.curation.pauses import RATE, Interval
 from sifivits.curation.script import Script
 from sifivits.curation.script_files import read_script
 from sifivits.curation.slice_lists import LEFT_OUT, STATE, Record
+from sifivits.curation.transcript_checks import changed_word
 from sifivits.curation.transcription import WordGroup, group_by_pauses, transcribe
 from sifivits.data_utils.filelists.audio_paths import EXTENSIONS
 from sifivits.metrics.asr import ENGLISH, MULTILINGUAL, AsrModel
@@ -28,7 +28,7 @@ from sifivits.text.languages import base_language
 from sifivits.utils.errors import UserError, counted
 from sifivits.utils.files import short_hash
 from sifivits.utils.hub import best_device
-from sifivits.utils.terminal import format_duration, printable, progress_bar
+from sifivits.utils.terminal import format_duration, printable, track
 
 log = logging.getLogger(__name__)
 
@@ -149,20 +149,19 @@ def _checked(
 ) -> Iterator[Cut]:
     """Leave out a clip that is only music, and give a warning to a clip that may be wrong."""
     middles, after_music = [group.middle for group in word_groups], ""
-    waves = zip(cuts, pauses.cut(path, RATE, [cut[:2] for cut in cuts]), strict=True)
-    with progress_bar() as bar:
-        for cut, wave in bar.track(waves, len(cuts), task_id=bar.add_task("Checking", note="")):
-            if not has_music(remove_hum(wave, RATE).wave, RATE):
-                groups = word_groups[slice(*np.searchsorted(middles, cut[:2]))]
-                heard = "".join(group.text for group in groups)
-                warning = cut.warning or changed_word(cut.text, heard, wave, RATE, asr)
-            elif sum(map(str.isalnum, cut.text)) >= MIN_LETTERS_A_SECOND * len(wave) / RATE:
-                warning = "it seems to have music"
-            else:  # Whisper places the first words of a sentence in the music before it
-                after_music = "it follows music, so its text may lack its first words"
-                continue
-            yield cut._replace(warning=warning or after_music)
-            after_music = ""
+    waves = pauses.cut(path, RATE, [cut[:2] for cut in cuts])
+    for cut, wave in zip(track(cuts, "Checking"), waves, strict=True):
+        if not has_music(remove_hum(wave, RATE).wave, RATE):
+            groups = word_groups[slice(*np.searchsorted(middles, cut[:2]))]
+            heard = "".join(group.text for group in groups)
+            warning = cut.warning or changed_word(cut.text, heard, wave, RATE, asr)
+        elif sum(map(str.isalnum, cut.text)) >= MIN_LETTERS_A_SECOND * len(wave) / RATE:
+            warning = "it seems to have music"
+        else:  # Whisper places the first words of a sentence in the music before it
+            after_music = "it follows music, so its text may lack its first words"
+            continue
+        yield cut._replace(warning=warning or after_music)
+        after_music = ""
 
 
 def _write_clips(path: Path, digest: str, cuts: list[Cut], folder: Path) -> Iterator[Record]:

@@ -9,7 +9,7 @@ from sifivits.batch import Batch, Pitch, Segment, TextBatch, Transcripts, pad_an
 from sifivits.commons import Noise, slice_segments
 from sifivits.config.schema import Config, ShiftedTargetsConfig
 from sifivits.data_utils.dataset import Example
-from sifivits.data_utils.shapes import Shape, padded_length
+from sifivits.data_utils.sampler import Shape, padded_length
 from sifivits.models.autoencoder import vocoder_class
 
 SHIFT_SEMITONES = (-12.0, 12.0)  # the range of shifted targets

@@ -42,10 +42,6 @@ UNVOICED_CONSONANTS = {
 PHONES = VOWELS | VOICED_CONSONANTS | UNVOICED_CONSONANTS
 
 
-def syllable_seconds(syllable: str) -> float:
-    return sum(PHONES[letter].seconds for letter in syllable)
-
-
 def syllable_hz(syllable: str, speaker: str) -> float:
     return VOWELS[syllable[-1]].hz * SPEAKERS[speaker]
 

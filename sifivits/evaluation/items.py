@@ -15,9 +15,8 @@ from sifivits.config.keys import with_values
 from sifivits.config.schema import DEFAULT_NOISE_SCALE, Config, ListFormat
 from sifivits.data_utils.filelists.formats import read_texts_or_recordings
 from sifivits.data_utils.filelists.rows import Filelist, Row, Skipped, style_index, text_to_read
-from sifivits.data_utils.preprocess.cache import read_recording
+from sifivits.data_utils.preprocess.cache import Manifest, read_recording
 from sifivits.data_utils.preprocess.clips import estimate_f0_limits, prepare_clips
-from sifivits.data_utils.preprocess.manifest import Manifest
 from sifivits.data_utils.preprocess.report import log_skipped
 from sifivits.inference.backends.base import Backend, SynthesisOptions
 from sifivits.inference.backends.torch import TorchBackend

@@ -18,6 +18,7 @@ from sifivits.audio.decoding import (
     MAX_RATE,
     MIN_RATE,
     SILENT_PEAK,
+    SpooledWave,
     UnusableAudioError,
     mix_to_mono,
     stream_mono,
@@ -26,7 +27,6 @@ from sifivits.audio.f0 import LOWEST_F0, track_f0_in_blocks
 from sifivits.audio.hum import stream_without_hum
 from sifivits.audio.levels import loudness_gain
 from sifivits.audio.recording import NO_SPEECH
-from sifivits.audio.spool import SpooledWave
 from sifivits.batch import Pitch
 from sifivits.config.keys import with_values
 from sifivits.config.schema import Config

@@ -12,8 +12,8 @@ from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.config.schema import Config
 from sifivits.data_utils.dataset import ClipDataset
 from sifivits.data_utils.preprocess import report
+from sifivits.data_utils.preprocess.cache import Manifest
 from sifivits.data_utils.preprocess.corpus import Clip, Corpus, fingerprint
-from sifivits.data_utils.preprocess.manifest import Manifest
 from sifivits.data_utils.preprocess.split import write_split
 from sifivits.text.symbols import SymbolTable
 from sifivits.text.tokenizer import TokenizedSentence, UnspeakableError

@@ -12,9 +12,9 @@ from sifivits.checkpoint.provenance import Provenance
 from sifivits.config.keys import differences, ineffective_settings, keys_with, unmet_need
 from sifivits.config.schema import G2P_FRONTENDS, Config, Role
 from sifivits.data_utils.preprocess import report
+from sifivits.data_utils.preprocess.cache import Manifest
 from sifivits.data_utils.preprocess.corpus import Corpus, clips_by_speaker, median_f0_of_clips
 from sifivits.data_utils.preprocess.corpus import fingerprint as fingerprint_of
-from sifivits.data_utils.preprocess.manifest import Manifest
 from sifivits.data_utils.preprocess.prepare import Inherited, prepare
 from sifivits.data_utils.preprocess.resolve_config import apply_corpus
 from sifivits.data_utils.preprocess.split import SplitHistory

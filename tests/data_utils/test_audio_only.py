@@ -14,7 +14,7 @@ from sifivits.cli import main
 from sifivits.config.schema import TrainConfig
 from sifivits.data_utils import synthetic
 from sifivits.data_utils.filelists.formats import read_recordings
-from sifivits.data_utils.preprocess.manifest import Manifest
+from sifivits.data_utils.preprocess.cache import Manifest
 from sifivits.data_utils.preprocess.prepare import Inherited, prepare
 from sifivits.data_utils.preprocess.split import SplitHistory, write_split
 from sifivits.data_utils.sampler import BucketSampler, TrainProgress

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sifivits.config.schema import TrainConfig
-from sifivits.data_utils.sampler import BucketSampler
-from sifivits.data_utils.shapes import (
+from sifivits.data_utils.sampler import (
     LENGTHS_PER_OCTAVE,
+    BucketSampler,
     choose_shapes,
     padded_length,
 )

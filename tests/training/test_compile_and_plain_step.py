@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import ROOT, TINY, metrics_of, perturb_weights, run_command
 
-from sifivits.data_utils.shapes import choose_shapes
+from sifivits.data_utils.sampler import choose_shapes
 from sifivits.training import loop
 from sifivits.training.step import train_step
 

@@ -9,7 +9,7 @@ from emulated_cuda_graphs import emulated_cuda_graphs
 from helpers import assert_same_set, gradients_of, metrics_of
 from torch.multiprocessing.spawn import start_processes
 
-from sifivits.data_utils.shapes import choose_shapes
+from sifivits.data_utils.sampler import choose_shapes
 from sifivits.training import loop
 from sifivits.training.distributed import LaunchEnv, init_distributed
 from sifivits.training.fast_path import FastPath

@@ -12,7 +12,7 @@ from helpers import metrics_of
 from sifivits import UserError, Voice
 from sifivits.cli import main
 from sifivits.data_utils import synthetic
-from sifivits.data_utils.synthetic import SAMPLE_RATE, syllable_hz, syllable_seconds
+from sifivits.data_utils.synthetic import PHONES, SAMPLE_RATE, syllable_hz
 
 # Every syllable once.
 TEXTS = [
@@ -25,6 +25,10 @@ TEXTS = [
     "su te le",
 ]
 FRAME_SECONDS = 256 / SAMPLE_RATE
+
+
+def syllable_seconds(syllable):
+    return sum(PHONES[letter].seconds for letter in syllable)
 
 
 def split_at_pauses(wave):

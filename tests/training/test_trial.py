@@ -8,7 +8,7 @@ from emulated_cuda_graphs import emulated_cuda_graphs
 from helpers import NO_RANDOMNESS, assert_same_set, metrics_of
 
 from sifivits import UserError
-from sifivits.data_utils.shapes import choose_shapes
+from sifivits.data_utils.sampler import choose_shapes
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.training.step import train_step
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from sifivits.data_utils.filelists.audio_paths import composed, find_audio, without_extension
-from sifivits.data_utils.filelists.rows import Filelist, Row
+from sifivits.data_utils.filelists.audio_paths import find_audio, without_extension
+from sifivits.data_utils.filelists.rows import Filelist, Row, composed
 from sifivits.utils.errors import UserError, counted, some_of
 from sifivits.utils.files import read_text
 from sifivits.utils.system import relative_path

@@ -3,12 +3,22 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import takewhile
 from pathlib import Path
 
-from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, FOLDERS, composed, is_audio
-from sifivits.data_utils.filelists.rows import DEFAULT_SPEAKER, MAX_LINE_LENGTH, Filelist, Row
+from sifivits.data_utils.filelists.audio_paths import (
+    EXTENSIONS,
+    FOLDERS,
+    files_in,
+    is_audio,
+    shared_length,
+)
+from sifivits.data_utils.filelists.rows import (
+    DEFAULT_SPEAKER,
+    MAX_LINE_LENGTH,
+    Filelist,
+    Row,
+    composed,
+)
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import read_text
 
@@ -124,28 +134,6 @@ def _speaker_folders(paths: dict[str, Path]) -> dict[str, str]:
         else folders[min(shared, len(folders) - 1)]
         for name, folders in upwards.items()
     }
-
-
-def shared_length(*paths: Sequence[str]) -> int:
-    """The number of parts at the start that all paths share."""
-    return sum(takewhile(bool, (len(set(parts)) == 1 for parts in zip(*paths, strict=False))))
-
-
-def files_in(folder: Path) -> list[Path]:
-    """List the files recursively, except hidden files such as the `._a.wav` that macOS leaves."""
-
-    def refuse(error: OSError) -> None:
-        raise UserError(f"{error.filename}: cannot be read ({error.strerror}). Check the folder.")
-
-    files, seen = [], set()
-    for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:  # reached again through a link
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    return files
 
 
 def _by_stem(files: list[Path], suffixes: tuple[str, ...]) -> dict[str, Path]:

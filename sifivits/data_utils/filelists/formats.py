@@ -7,7 +7,12 @@ from pathlib import Path
 
 from sifivits.config.schema import ListFormat
 from sifivits.data_utils.filelists import toolkits
-from sifivits.data_utils.filelists.audio_paths import find_audio, is_audio, names_audio
+from sifivits.data_utils.filelists.audio_paths import (
+    find_audio,
+    is_audio,
+    locate_audio,
+    names_audio,
+)
 from sifivits.data_utils.filelists.delimited import read_table
 from sifivits.data_utils.filelists.folder import has_transcripts, read_folder, recordings_in
 from sifivits.data_utils.filelists.rows import (
@@ -17,7 +22,6 @@ from sifivits.data_utils.filelists.rows import (
     Row,
     take_language_tags,
 )
-from sifivits.data_utils.filelists.search import locate_audio
 from sifivits.utils.errors import UserError, some_of
 from sifivits.utils.files import read_text
 from sifivits.utils.system import shell_command

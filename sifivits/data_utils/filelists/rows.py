@@ -1,6 +1,7 @@
 """The types of a parsed filelist: its rows, and the skipped rows with their reasons."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sifivits.config.schema import Config, DataConfig
-from sifivits.data_utils.filelists.audio_paths import composed
 from sifivits.text.frontends.base import G2PError
 from sifivits.text.languages import language_of
 from sifivits.utils.terminal import CONTROL_CHARACTERS
@@ -103,6 +103,11 @@ class Filelist:
             counts = Counter(row.path for row in [*self.rows, *(row for row, _ in self.skipped)])
             self.skipped += [Skipped(r, PART_OF_A_FILE) for r in self.rows if counts[r.path] > 1]
             self.rows = [row for row in self.rows if counts[row.path] == 1]
+
+
+def composed(name: str) -> str:
+    """macOS stores an accent as a character of its own, and most other systems do not."""
+    return unicodedata.normalize("NFC", name)
 
 
 def take_language_tags(filelist: Filelist) -> None:

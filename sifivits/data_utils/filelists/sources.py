@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from sifivits.config.schema import BUILT_IN_CORPUS, CorpusSource, CorpusSources, DataConfig
 from sifivits.data_utils import synthetic
-from sifivits.data_utils.filelists.audio_paths import FOLDERS, composed
+from sifivits.data_utils.filelists.audio_paths import FOLDERS
 from sifivits.data_utils.filelists.exclusions import exclude
 from sifivits.data_utils.filelists.formats import read_filelist, read_recordings
-from sifivits.data_utils.filelists.rows import DEFAULT_SPEAKER, Filelist, Row
+from sifivits.data_utils.filelists.rows import DEFAULT_SPEAKER, Filelist, Row, composed
 from sifivits.utils.errors import UserError, some_of
 
 log = logging.getLogger(__name__)

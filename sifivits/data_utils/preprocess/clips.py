@@ -26,13 +26,15 @@ from sifivits.data_utils.filelists.audio_paths import NOT_FOUND, find_audio
 from sifivits.data_utils.filelists.rows import Row, Skipped, language_of_row, text_to_read
 from sifivits.data_utils.preprocess.cache import (
     CachedRecording,
+    Manifest,
     cached_piece,
     cached_recording,
+    file_stamp,
     hash_file,
+    hash_of,
 )
 from sifivits.data_utils.preprocess.checks import check_kana
 from sifivits.data_utils.preprocess.corpus import NO_SENTENCE, Clip, F0Limits
-from sifivits.data_utils.preprocess.manifest import Manifest, file_stamp, hash_of
 from sifivits.text.frontends.base import G2PError, Phoneme, Sentence
 from sifivits.text.phonemizer import Phonemizer
 from sifivits.text.symbols import encoded_length

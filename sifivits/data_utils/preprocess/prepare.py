@@ -9,11 +9,10 @@ from sifivits.audio.f0 import check_tracker
 from sifivits.config.schema import BUILT_IN_CORPUS, Config, DataConfig
 from sifivits.data_utils.filelists.rows import Row, Skipped, language_of_row
 from sifivits.data_utils.filelists.sources import NamedFilelists, check_sources, read_corpora
-from sifivits.data_utils.preprocess import cache
+from sifivits.data_utils.preprocess.cache import Manifest, cache_bert_features, cache_folder
 from sifivits.data_utils.preprocess.checks import check_corpus
 from sifivits.data_utils.preprocess.clips import estimate_f0_limits, prepare_clips
 from sifivits.data_utils.preprocess.corpus import Clip, Corpus, TextFacts
-from sifivits.data_utils.preprocess.manifest import Manifest
 from sifivits.data_utils.preprocess.report import log_findings, log_skipped
 from sifivits.data_utils.preprocess.resolve_config import detect_frontend, warn_of_scripts
 from sifivits.data_utils.preprocess.split import (
@@ -28,11 +27,8 @@ from sifivits.text.lexicon import DictionaryEntry
 from sifivits.text.phonemizer import Phonemizer
 from sifivits.utils.errors import UserError
 from sifivits.utils.hub import best_device
-from sifivits.utils.terminal import progress_bar
 
 log = logging.getLogger(__name__)
-
-BERT_BATCH_SIZE = 32
 
 
 class NoClipsError(UserError):
@@ -60,7 +56,7 @@ def prepare(
     dictionary, history, base_language = inherited or Inherited()
     check_sources(config.data)
     check_tracker(config.data.f0_tracker, config.audio)
-    corpora = read_corpora(config.data, cache.cache_folder(config.data))
+    corpora = read_corpora(config.data, cache_folder(config.data))
     train_rows, val_rows, audio_rows = map(_rows_of, corpora)
     skipped = [skip for part in corpora for _, filelist in part for skip in filelist.skipped]
 
@@ -78,7 +74,7 @@ def prepare(
     manifest = manifest or Manifest()
     manifest.load(config, dictionary)
 
-    log.info("Audio and F0 are cached in %s.", cache.cache_folder(config.data))
+    log.info("Audio and F0 are cached in %s.", cache_folder(config.data))
     limits = estimate_f0_limits(train_rows, config, manifest)
     train, skipped_train = prepare_clips(train_rows, phonemizer, config, limits, manifest)
     if data.clean and data.train:
@@ -97,7 +93,7 @@ def prepare(
 
     text = TextFacts.of(train, bert.channels if bert else 0) if data.train else None
     if bert:
-        _cache_bert_features(train + val, bert, data)
+        cache_bert_features((clip.sentence.text for clip in train + val), bert, data)
     train, val = split_clips(train, val, config, history)
     pieces = without_overlap(pieces, val, config, manifest, history.trained)
     if not text and not (train := without_overlap(train, val, config, manifest, history.trained)):
@@ -155,18 +151,3 @@ def _excess_skip_errors(
                 f"data.max_skipped ({data.max_skipped:g}). Fix those rows, or raise the limit to "
                 "train without them."
             )
-
-
-def _cache_bert_features(clips: list[Clip], bert: BertEncoder, data: DataConfig) -> None:
-    texts = dict.fromkeys(clip.sentence.text for clip in clips)
-    missing = [text for text in texts if not cache.bert_entry(text, data).exists()]
-    if missing:
-        log.info("Reading %d texts with %s on %s.", len(missing), bert.name, bert.device)
-    missing.sort(key=len)  # texts of similar length need little padding
-    with progress_bar() as bar:
-        task = bar.add_task("Computing BERT features", total=len(missing), note="")
-        for start in range(0, len(missing), BERT_BATCH_SIZE):
-            batch = missing[start : start + BERT_BATCH_SIZE]
-            for text, features in zip(batch, bert.encode(batch), strict=True):
-                cache.write_bert_features(cache.bert_entry(text, data), features)
-            bar.advance(task, len(batch))

@@ -15,9 +15,8 @@ from sifivits.audio.overlap import ClipFinder
 from sifivits.config.schema import Config, DataConfig
 from sifivits.data_utils.filelists.audio_paths import find_audio
 from sifivits.data_utils.filelists.rows import Row, Skipped, text_to_read
-from sifivits.data_utils.preprocess.cache import read_recording
+from sifivits.data_utils.preprocess.cache import Manifest, file_stamp, hash_of, read_recording
 from sifivits.data_utils.preprocess.corpus import Clip, Corpus, words_of_clip
-from sifivits.data_utils.preprocess.manifest import Manifest, file_stamp, hash_of
 from sifivits.utils.concurrency import map_in_threads
 from sifivits.utils.errors import UserError, counted
 from sifivits.utils.files import write_text
