@@ -17,7 +17,7 @@ from sifivits.modules import monotonic_alignment
 from sifivits.modules.monotonic_alignment import search
 from sifivits.training.accumulation import MicroBatch
 from sifivits.training.distributed import DistContext
-from sifivits.training.optim.optimizers import mas_options
+from sifivits.training.optim.schedules import mas_options
 from sifivits.training.state import ModelAndOptimizer, State
 from sifivits.utils.seeds import derive_seed
 

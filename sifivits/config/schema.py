@@ -674,6 +674,10 @@ class OptimizerConfig(Section):
     def gentle_factor(self) -> float:
         return self.gentle_learning_rate / self.learning_rate
 
+    @property
+    def muon_factor(self) -> float:
+        return (self.muon_learning_rate or 0) / self.learning_rate
+
 
 class ScheduleConfig(Section):
     name: Literal["exponential", "cosine"] = "exponential"

@@ -17,7 +17,7 @@ from sifivits.models.pitch import f0_weights
 from sifivits.models.synthesizer import ForwardOutput
 from sifivits.modules.spline import at_knots
 from sifivits.training.distributed import DistContext
-from sifivits.training.optim.optimizers import mas_options
+from sifivits.training.optim.schedules import mas_options
 from sifivits.training.state import ModelAndOptimizer, State
 from sifivits.utils.seeds import derive_seed
 

@@ -27,7 +27,7 @@ from sifivits.training.guards import NonFiniteMonitor, check_disk, wrap_memory_e
 from sifivits.training.length import last_step, reached_limit
 from sifivits.training.loggers.console import ConsoleLogger, Throughput
 from sifivits.training.loggers.writers import MetricsLogger
-from sifivits.training.optim.optimizers import mas_options
+from sifivits.training.optim.schedules import mas_options
 from sifivits.training.setup import RunSetup
 from sifivits.training.speech_scores import SpeechScorer
 from sifivits.training.state import State

@@ -25,13 +25,8 @@ from sifivits.training.device import captures_graphs, choose_kernels, choose_pre
 from sifivits.training.distributed import DistContext
 from sifivits.training.fast_path import FastPath, configure_compiler
 from sifivits.training.optim.ema import EMA
-from sifivits.training.optim.muon import MuonWithAdamW
-from sifivits.training.optim.optimizers import (
-    learning_rate,
-    load_moments,
-    make_optimizer,
-    moments_by_name,
-)
+from sifivits.training.optim.optimizer import MuonWithAdamW
+from sifivits.training.optim.schedules import learning_rate
 from sifivits.utils.errors import UserError
 from sifivits.utils.seeds import derive_seed
 
@@ -62,9 +57,8 @@ class ModelAndOptimizer(Generic[Network]):
         self.parameters = list(network.parameters())
         self.ddp = _wrap_in_ddp(WithWeights(forward, network)) if dist.size > 1 else None
         in_bf16 = config.train.precision != "fp32" and has_bf16(dist.device)
-        self.optimizer = make_optimizer(network, self.config, gentle, in_bf16=in_bf16)
-        if isinstance(self.optimizer, MuonWithAdamW):
-            self.optimizer.updates = state.fast(self.optimizer.updates)
+        self.optimizer = MuonWithAdamW(network, self.config, gentle, in_bf16=in_bf16)
+        self.optimizer.updates = state.fast(self.optimizer.updates)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """Run the forward pass, so that its gradient is averaged over the ranks."""
@@ -78,8 +72,7 @@ class ModelAndOptimizer(Generic[Network]):
             nn.utils.clip_grads_with_norm_(self.parameters, self.config.clip_norm, norm)
         if self.config.clip_value is not None:
             nn.utils.clip_grad_value_(self.parameters, self.config.clip_value)
-        for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate * group.get("factor", 1)
+        self.optimizer.param_groups[0]["lr"] = learning_rate
         if not scaler.is_enabled():  # an enabled scaler sets `found_inf` itself
             # All ranks have the same gradient by now, so they skip together without a message.
             vars(self.optimizer)["found_inf"] = norm.isfinite().logical_not().float()
@@ -98,15 +91,14 @@ class ModelAndOptimizer(Generic[Network]):
     def state_dict(self) -> StateDict:
         return {
             "model": self.network.state_dict(),
-            "optimizer": moments_by_name(self.optimizer, self.network),
+            "optimizer": self.optimizer.state_dict(),
             "learning_rate": self.optimizer.param_groups[0]["lr"],
         }
 
     def load_state_dict(self, saved: StateDict) -> None:
         self.network.load_state_dict(saved["model"])
         self.optimizer.zero_grad()
-        # The moments are copied, because the optimiser would otherwise keep the file mapped.
-        load_moments(self.optimizer, self.network, _copy_to_cpu(saved["optimizer"]))
+        self.optimizer.load_state_dict(saved["optimizer"])
 
 
 class State:
@@ -236,7 +228,7 @@ class State:
             files["G"]["average"] = self.ema.weights
         if self.plan is not None:
             files["G"]["plan"] = self.plan.model_dump()
-        return _copy_to_cpu(files)
+        return map_tensors(files, lambda tensor: tensor.detach().to("cpu", copy=True))
 
     def load_state_dict(self, files: Mapping[str, StateDict]) -> None:
         for name, trainable in self.trainables.items():
@@ -265,10 +257,6 @@ class State:
                     "not saved. Lower optimizer.learning_rate or set optimizer.clip_norm, and run "
                     "again to continue from the last checkpoint."
                 )
-
-
-def _copy_to_cpu(nested: Any) -> Any:
-    return map_tensors(nested, lambda tensor: tensor.detach().to("cpu", copy=True))
 
 
 def _wrap_in_ddp(network: nn.Module) -> DistributedDataParallel:

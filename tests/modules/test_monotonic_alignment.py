@@ -15,7 +15,7 @@ from sifivits.modules.monotonic_alignment import (
     search,
     search_on_device,
 )
-from sifivits.training.optim.optimizers import mas_options
+from sifivits.training.optim.schedules import mas_options
 
 SEARCHES = pytest.mark.parametrize("find", [search, search_on_device])
 sizes = st.integers(1, 6).flatmap(

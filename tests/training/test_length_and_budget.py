@@ -15,7 +15,7 @@ from sifivits.config.schema import RECIPE_NAMES
 from sifivits.data_utils.sampler import TrainProgress
 from sifivits.training import launch, loop
 from sifivits.training.budget import Planner
-from sifivits.training.optim.optimizers import learning_rate, mas_options
+from sifivits.training.optim.schedules import learning_rate, mas_options
 from sifivits.training.run_config import load_launch_config
 from sifivits.training.setup import set_up_run
 

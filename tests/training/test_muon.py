@@ -7,8 +7,9 @@ from torch import nn
 
 from sifivits.config.schema import OptimizerConfig
 from sifivits.training import state
-from sifivits.training.optim import muon
-from sifivits.training.optim.muon import MOMENTUM, MuonWithAdamW
+from sifivits.training.optim.optimizer import MOMENTUM, MuonWithAdamW
+
+FAST = OptimizerConfig(learning_rate=0.1, muon_learning_rate=0.1)
 
 
 def test_it_equals_torchs_muon_on_matrices_and_adamw_on_the_rest():
@@ -16,11 +17,11 @@ def test_it_equals_torchs_muon_on_matrices_and_adamw_on_the_rest():
     layers = [nn.Linear(20, 48), nn.Linear(48, 20), nn.Linear(48, 20), nn.Linear(20, 2)]
     ours = nn.ModuleList([*layers, nn.Embedding(20, 20)])
     theirs, start = copy.deepcopy(ours), copy.deepcopy(ours)
-    config = OptimizerConfig(learning_rate=0.01, weight_decay=2)
+    config = OptimizerConfig(learning_rate=0.01, muon_learning_rate=0.03, weight_decay=2)
     matrices = [layer.weight for layer in theirs[:3]]
     others = [p for p in theirs.parameters() if p not in set(matrices)]
     optimizers = [
-        MuonWithAdamW(ours, config, muon_factor=3),
+        MuonWithAdamW(ours, config),
         torch.optim.Muon(matrices, 0.03, 2, MOMENTUM, adjust_lr_fn="match_rms_adamw"),
         torch.optim.AdamW(others, 0.01, config.betas, config.eps, 2),
     ]
@@ -35,25 +36,38 @@ def test_it_equals_torchs_muon_on_matrices_and_adamw_on_the_rest():
         assert (one - other).norm() < 0.03 * (other - first).norm()  # torch's works in bf16
 
 
+def test_without_muon_it_is_exactly_torchs_adamw():
+    ours = nn.Sequential(nn.Linear(20, 48), nn.Linear(48, 20), nn.Linear(20, 20))
+    theirs, config = copy.deepcopy(ours), OptimizerConfig(muon_learning_rate=None)
+    settings = config.learning_rate, config.betas, config.eps, config.weight_decay
+    reference = torch.optim.AdamW(theirs.parameters(), *settings, fused=True)
+    inputs = torch.randn(3, 4, 20)
+    for network, optimizer in [(ours, MuonWithAdamW(ours, config)), (theirs, reference)]:
+        for batch in inputs:
+            network[:2](batch).square().sum().backward()  # the last layer gets no gradient
+            optimizer.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
+
+
 def test_a_convolution_is_a_matrix_of_its_outputs():
     convolution, linear = nn.Conv1d(8, 32, 3, bias=False), nn.Linear(24, 32, bias=False)
     linear.weight.data = convolution.weight.data.flatten(1).clone()
     gradient = torch.randn(32, 24)
     for layer in (convolution, linear):
         layer.weight.grad = gradient.view_as(layer.weight)
-        MuonWithAdamW(layer, OptimizerConfig(learning_rate=0.1), muon_factor=1).step()
+        MuonWithAdamW(layer, FAST).step()
     torch.testing.assert_close(convolution.weight.flatten(1), linear.weight)
 
 
 def test_the_size_of_the_batches_does_not_change_the_update(monkeypatch):
     results = []
     for elements in (1, 2 * 20 * 24, 2**20):
-        monkeypatch.setattr(muon, "CPU_BATCH_ELEMENTS", elements)
+        monkeypatch.setattr("sifivits.training.optim.optimizer.CPU_BATCH_ELEMENTS", elements)
         torch.manual_seed(0)
         layers = nn.ModuleList(nn.Linear(20, 24) for _ in range(3))
         for weight in layers.parameters():
             weight.grad = torch.randn_like(weight)
-        MuonWithAdamW(layers, OptimizerConfig(learning_rate=0.1), muon_factor=1).step()
+        MuonWithAdamW(layers, FAST).step()
         results.append(layers.state_dict())
     torch.testing.assert_close(results[:2], results[1:])
 

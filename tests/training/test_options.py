@@ -18,7 +18,7 @@ from sifivits.commons import Noise
 from sifivits.data_utils.sampler import BucketSampler, TrainProgress
 from sifivits.training import accumulation
 from sifivits.training.accumulation import MicroBatch
-from sifivits.training.optim.optimizers import learning_rate
+from sifivits.training.optim.schedules import learning_rate
 
 NO_MUON = "optimizer.muon_learning_rate=null"
 
@@ -36,7 +36,7 @@ def test_the_waveform_discriminator_has_its_own_rate_and_shares_the_rest(project
         twin.sin().sum().backward()
         optimizer.step()
     torch.testing.assert_close(weight, twin)
-    assert type(state.duration_discriminator.optimizer) is torch.optim.AdamW
+    assert state.duration_discriminator.optimizer.config.muon_learning_rate is None
     assert state.duration_discriminator.config.learning_rate == 2e-4
 
 

@@ -14,7 +14,7 @@ from sifivits.modules import monotonic_alignment
 from sifivits.modules.monotonic_alignment import MASOptions
 from sifivits.training import step
 from sifivits.training.accumulation import MicroBatch
-from sifivits.training.optim.optimizers import learning_rate
+from sifivits.training.optim.schedules import learning_rate
 from sifivits.training.step import train_step
 
 VOCODING = {"speakers", "posterior_encoder", "vocoder"}

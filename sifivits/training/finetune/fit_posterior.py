@@ -23,8 +23,7 @@ from sifivits.models.posterior_input import spectrogram_input
 from sifivits.models.synthesizer import Synthesizer
 from sifivits.text.symbols import TokenSequence
 from sifivits.training.finetune.base import WORK_FOLDER
-from sifivits.training.optim.muon import MuonWithAdamW
-from sifivits.training.optim.optimizers import load_moments, moments_by_name
+from sifivits.training.optim.optimizer import MuonWithAdamW
 from sifivits.training.setup import RunSetup
 from sifivits.utils.files import short_hash
 from sifivits.utils.seeds import derive_seed
@@ -35,8 +34,8 @@ log = logging.getLogger(__name__)
 FRAMES_PER_STEP = 75  # of speech to synthesise: about six minutes for 400 steps
 MAX_FRAMES = 300_000
 BATCH_SIZE, SEGMENT_FRAMES = 16, 48
-LEARNING_RATE, MUON_FACTOR, WARMUP_STEPS = 3e-3, 2.0, 20
-SAVE_INTERVAL = 100
+OPTIMIZER = OptimizerConfig(learning_rate=3e-3, muon_learning_rate=6e-3)
+WARMUP_STEPS, SAVE_INTERVAL = 20, 100
 # The corpus will have another level and another vocal tract length than the base.
 LOG_GAINS, LOG_WARPS = (-1.0, 1.5), (-0.25, 0.15)
 
@@ -58,7 +57,7 @@ class PosteriorFit:
     def run(self, should_stop: Callable[[], bool]) -> bool:
         """Train or resume the encoder in place, and save it. Return whether it is finished."""
         steps, task_key = self.setup.config.finetune.posterior_steps, self._task_key()
-        optimizer = MuonWithAdamW(self.networks, OptimizerConfig(), muon_factor=MUON_FACTOR)
+        optimizer = MuonWithAdamW(self.networks, OPTIMIZER)
         done = self._resume(optimizer, task_key)
         if done == steps:
             return True
@@ -71,7 +70,7 @@ class PosteriorFit:
             while done < steps and not stopping:
                 torch.manual_seed(derive_seed(self.setup.config.train.seed, "posterior", done))
                 factor = min((done + 1) / WARMUP_STEPS, 1 - done / steps)
-                optimizer.param_groups[0]["lr"] = LEARNING_RATE * factor
+                optimizer.param_groups[0]["lr"] = OPTIMIZER.learning_rate * factor
                 optimizer.zero_grad()
                 loss = _loss(self.synthesizer, speech, len(self.setup.voice.speakers))
                 loss.backward()
@@ -81,7 +80,7 @@ class PosteriorFit:
                 if stopping or done == steps or done % SAVE_INTERVAL == 0:
                     state = {
                         "model": self.networks.state_dict(),
-                        "optimizer": moments_by_name(optimizer, self.networks),
+                        "optimizer": optimizer.state_dict(),
                     }
                     save_weights(self.path, state | {"step": done, "task": task_key})
                     log.info("posterior step %d/%d  loss %.3f", done, steps, loss.item())
@@ -106,7 +105,7 @@ class PosteriorFit:
             log.info("%s was made with other settings, so it is fitted again.", self.path)
             return 0
         self.networks.load_state_dict(saved["model"])
-        load_moments(optimizer, self.networks, saved["optimizer"])
+        optimizer.load_state_dict(saved["optimizer"])
         return saved["step"]
 
     def _synthesize(self, should_stop: Callable[[], bool]) -> BaseSpeech | None:

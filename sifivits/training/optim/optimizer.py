@@ -1,6 +1,7 @@
-"""Muon for weight matrices, and AdamW for the other parameters.
+"""The optimiser of every network: Muon for weight matrices, and AdamW for the other parameters.
 
-The Muon in torch does not accept convolutions, and cannot skip an overflowed update on the device.
+It skips an update on the device if its `found_inf` is set. The Muon in torch cannot do that, and
+does not accept convolutions.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,43 +30,46 @@ class MuonWithAdamW(torch.optim.Optimizer):
         self,
         network: nn.Module,
         config: OptimizerConfig,
-        *,
-        muon_factor: float,
         gentle: Sequence[Tensor] = (),
+        *,
         in_bf16: bool = False,
     ) -> None:
-        """All three groups follow the first group's learning rate.
-
-        Muon uses `muon_factor` times that rate.
-        """
-        embeddings = {
-            layer.weight for layer in network.modules() if isinstance(layer, nn.Embedding)
-        }
-        matrices, others = list[Tensor](), list[Tensor]()
-        gentle_set = set(gentle)
+        """The rates of Muon and of the `gentle` weights follow the first group's learning rate."""
+        self.config, self.in_bf16 = config, in_bf16
+        self.names: dict[Tensor, str] = {x: name for name, x in network.named_parameters()}
+        self.updates = muon_updates  # `State` puts it on the fast path
+        others, matrices, gentle_set = list[Tensor](), list[Tensor](), set(gentle)
+        embeddings = {x.weight for x in network.modules() if isinstance(x, nn.Embedding)}
         for weight in (param for param in network.parameters() if param not in gentle_set):
             wide = weight.ndim > 1 and min(len(weight), weight[0].numel()) >= MIN_MATRIX_SIDE
-            (matrices if wide and weight not in embeddings else others).append(weight)
-        # With `fused`, `load_state_dict` puts the step counts on the device.
-        defaults = {"lr": config.learning_rate, "fused": True}
-        super().__init__(
-            [{"params": group} for group in (others, matrices, list(gentle))], defaults
-        )
-        self.config, self.muon_factor = config, muon_factor
-        self.in_bf16 = in_bf16
-        self.updates = muon_updates  # `State` puts it on the fast path
+            uses_muon = config.muon_learning_rate and wide and weight not in embeddings
+            (matrices if uses_muon else others).append(weight)
+        groups = [{"params": group} for group in (others, matrices, list(gentle))]
+        super().__init__(groups, {"lr": config.learning_rate, "betas": config.betas})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         others, matrices, gentle = (
-            [weight for weight in group["params"] if weight.requires_grad]
+            [weight for weight in group["params"] if weight.grad is not None]
             for group in self.param_groups
         )
         rate, overflowed = self.param_groups[0]["lr"], getattr(self, "found_inf", None)
         self._adamw(others, rate, overflowed)
         self._adamw(gentle, rate * self.config.gentle_factor, overflowed)
         if matrices:
-            self._muon(matrices, rate * self.muon_factor, overflowed)
+            self._muon(matrices, rate * self.config.muon_factor, overflowed)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The moments are stored by the name of each weight, so that the order does not matter."""
+        groups = [x | {"params": [self.names[w] for w in x["params"]]} for x in self.param_groups]
+        return {"state": {self.names[w]: x for w, x in self.state.items()}, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Only the moments are loaded. They are copied, so that their file does not stay mapped."""
+        self.state.clear()  # first, so that the device never holds two sets of moments
+        for weight, name in self.names.items():
+            for kind, moment in state_dict["state"].get(name, {}).items():
+                self.state[weight][kind] = moment.to(weight, copy=True)
 
     def _muon(self, matrices: list[Any], rate: float, overflowed: Tensor | None) -> None:
         batches = list(_batches(matrices))
@@ -94,7 +98,7 @@ class MuonWithAdamW(torch.optim.Optimizer):
             exp_avg_sqs=self._buffers(weights, "exp_avg_sq"),
             max_exp_avg_sqs=[],
             state_steps=[self.state[weight]["step"] for weight in weights],
-            fused=True,
+            fused=True,  # only the fused kernel can skip an update on the device
             found_inf=overflowed,
             amsgrad=False,
             beta1=self.config.betas[0],
