@@ -1,4 +1,4 @@
-"""The time budget of a run: measuring its speed, and planning how many steps fit."""
+"""The time of a run: its speed, the time that is left, and how many steps fit in a budget."""
 
 import logging
 import math
@@ -10,13 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from sifivits.checkpoint.files import StateDict
 from sifivits.config.keys import settings_of
 from sifivits.config.schema import Config
-from sifivits.utils.errors import UserError
-from sifivits.utils.files import write_json
+from sifivits.utils.files import read_json, write_json
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +63,7 @@ class Planner:
         self.validation_seconds = min(VALIDATION_SECONDS, MAX_VALIDATION_SHARE * self.budget)
         self.validating = 0.0  # the seconds of all validations
         self.marks = deque[tuple[int, float]](maxlen=TIMED_REVIEWS)  # steps, and training seconds
+        self.step_seconds = 0.0  # between the marks. It is 0 until the first steps are timed
 
     @property
     def spent(self) -> float:
@@ -76,11 +76,6 @@ class Planner:
     def spare_seconds(self) -> float:
         """The time that optional work may take. The plan is corrected for it if enough is left."""
         return self.seconds_left + self.budget * MAX_OVERRUN_SHARE
-
-    @property
-    def step_seconds(self) -> float:
-        (first_step, first), (last_step, last) = self.marks[0], self.marks[-1]
-        return max(last - first, 1e-6) / (last_step - first_step)
 
     def is_due(self, step: int, *, has_new_speed: bool) -> bool:
         """Call this after each step, to learn whether the plan needs a review."""
@@ -99,7 +94,10 @@ class Planner:
     def mark(self, step: int) -> None:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
-        self.marks.append((step, self.clock() - self.validating))
+        self.marks.append((step, now := self.clock() - self.validating))
+        first_step, first = self.marks[0]
+        if step > first_step:
+            self.step_seconds = max(now - first, 1e-6) / (step - first_step)
 
     @contextmanager
     def timing_validation(self) -> Iterator[None]:
@@ -108,10 +106,10 @@ class Planner:
         self.validation_seconds = self.clock() - started
         self.validating += self.validation_seconds
 
-    def seconds_until(self, end: int, config: Config) -> float:
-        """The time from the last mark to the end of a run of `end` steps."""
-        step, interval = self.marks[-1][0], config.train.eval_interval
-        validations = 1 + (end - 1) // interval - step // interval
+    def seconds_between(self, step: int, end: int, config: Config) -> float:
+        """The time from `step`, before any validation there, to the end of a run of `end` steps."""
+        interval = config.train.eval_interval
+        validations = 1 + (end - 1) // interval - (step - 1) // interval
         return (end - step) * self.step_seconds + validations * self.validation_seconds
 
     def review(self, config: Config, plan: Plan | None) -> Plan:
@@ -120,12 +118,13 @@ class Planner:
         record = {"budget_minutes": config.train.budget_minutes, "spent_minutes": self.spent / 60}
         if plan is not None and plan.budget_minutes == config.train.budget_minutes:
             tolerance = max(BUDGET_TOLERANCE * self.budget, REMAINING_TOLERANCE * left)
-            if step >= plan.steps or abs(self.seconds_until(plan.steps, config) - left) < tolerance:
+            error = abs(self.seconds_between(step, plan.steps, config) - left)
+            if step >= plan.steps or error < tolerance:
                 return plan.model_copy(update=record)
             if "schedule.steps" in config.schedule.fitted and (end := config.schedule.steps):
                 record |= {"corrected_step": step, "corrected_share": plan.cosine_share(step, end)}
         ends = range(step + MIN_STEPS_LEFT, step + MIN_STEPS_LEFT + MAX_STEPS)
-        fitting = bisect_right(ends, left, key=lambda end: self.seconds_until(end, config))
+        fitting = bisect_right(ends, left, key=lambda end: self.seconds_between(step, end, config))
         return Plan.model_validate(record | {"steps": ends[max(0, fitting - 1)]})
 
 
@@ -144,9 +143,5 @@ def spent_minutes(folder: Path, saved: Plan | None) -> float:
     """How much of its budget a run has used, whose newest checkpoint has the plan `saved`."""
     if saved is None or not (path := folder / PLAN_FILE).exists():
         return saved.spent_minutes if saved else 0.0
-    try:
-        return max(saved.spent_minutes, Plan.model_validate_json(path.read_bytes()).spent_minutes)
-    except (OSError, ValidationError) as error:
-        raise UserError(
-            f"{path} cannot be read. Remove it, and the run uses the plan in its checkpoint."
-        ) from error
+    written = read_json(path, Plan, "Remove it, and the run uses the plan in its checkpoint.")
+    return max(saved.spent_minutes, written.spent_minutes)

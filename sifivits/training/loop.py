@@ -25,7 +25,7 @@ from sifivits.training.finetune.fit_posterior import PosteriorFit
 from sifivits.training.finetune.warm_start import warm_start
 from sifivits.training.guards import NonFiniteMonitor, check_disk, wrap_memory_errors
 from sifivits.training.length import last_step, reached_limit
-from sifivits.training.loggers.console import ConsoleLogger, Throughput
+from sifivits.training.loggers.console import Throughput, log_step, log_validation
 from sifivits.training.loggers.writers import MetricsLogger
 from sifivits.training.optim.schedules import mas_options
 from sifivits.training.setup import RunSetup
@@ -43,7 +43,7 @@ from sifivits.training.validation import (
 from sifivits.utils.allocator import keep_freed_memory, release_freed_memory
 from sifivits.utils.errors import BrokenVoiceError
 from sifivits.utils.signals import catch_stop_signals, die_on_stop_signals
-from sifivits.utils.terminal import format_duration
+from sifivits.utils.terminal import format_duration, progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +51,7 @@ TRAINING_MEMORY_HINT = (
     "Stop other programs that use it, lower data.max_seconds, or set train.compile=false"
 )
 VALIDATION_MEMORY_HINT = "Validation vocodes whole clips, so lower data.max_seconds"
-SIGNAL = "a signal"
-PAUSES = (SIGNAL, "train.max_minutes")
+SIGNAL, PAUSE = "a signal", "train.max_minutes"
 
 
 def run(setup: RunSetup, dist: DistContext) -> State:
@@ -72,7 +71,7 @@ def run(setup: RunSetup, dist: DistContext) -> State:
     log.info(
         "Stopped at step %d by %s. The voice is %s.", state.progress.step, reason, setup.folder
     )
-    if reason in PAUSES:
+    if reason in (SIGNAL, PAUSE):
         log.info("The run is not finished. To continue it, run the same command again.")
     return state
 
@@ -111,7 +110,6 @@ class Loop:
         self.checkpointer = Checkpointer(setup, state)
         self.monitor = NonFiniteMonitor(state, self.dataset)
         self.scorer = SpeechScorer(self.config, spare_seconds=self.planner.spare_seconds)
-        self.console = ConsoleLogger(state.progress.step, self.last_step, deadline)
         self.throughput = Throughput(self.config, state.dist.device)
         self.logger: MetricsLogger | None = None  # only the main rank has one
 
@@ -131,6 +129,16 @@ class Loop:
         done, epoch, batch = self.state.progress
         return epoch + (batch + step - done) / self.epoch_steps
 
+    def time_left(self) -> str:
+        """The time to the end of the run, and to the pause at `train.max_minutes` before it."""
+        left, parts = math.inf, []
+        if self.planner.step_seconds and (last := self.last_step):
+            left = self.planner.seconds_between(self.state.progress.step, last, self.config)
+            parts.append(f"{format_duration(max(0, left))} left")
+        if (pause := self.deadline - time.monotonic()) < left:
+            parts.append(f"pause in {format_duration(max(0, pause))}")
+        return ", ".join(parts)
+
     def run(self) -> str:
         """Return what stopped the run."""
         folder, dist, start = self.setup.folder, self.state.dist, self.state.progress
@@ -141,12 +149,14 @@ class Loop:
         batches = load_batches(self.dataset, self.sampler, start, dist.device, workers)
         if self.sampler.shapes:
             self.run_trials()
+        bar = progress_bar(estimate=False)
+        task = bar.add_task("Training", total=last, completed=start.step, note="")
         with catch_stop_signals() as signal, closing(batches), ExitStack() as stack:
             stack.enter_context(self.checkpointer.running())
             if dist.is_main:
                 self.logger = MetricsLogger(folder, self.config, start.step)
                 stack.enter_context(closing(self.logger))
-                stack.enter_context(self.console.showing())
+                stack.enter_context(bar)
             while True:
                 self.checkpointer.writer.check()
                 with self.checkpointer.saving_on_failure():
@@ -155,6 +165,8 @@ class Loop:
                     batch, indices = next(batches)
                 metrics = self.step(batch, indices)
                 reason = self.reason_to_stop(signal)
+                done, note = indices.after.step, self.time_left()
+                bar.update(task, completed=done, total=self.last_step, note=note)
                 self.log_save_validate(metrics, reason, signal)
                 if reason is not None:
                     return reason
@@ -168,9 +180,10 @@ class Loop:
         if is_due:
             with self.checkpointer.saving_on_failure():
                 self.review_plan()
-        if is_signalled or is_late:
-            return SIGNAL if is_signalled else "train.max_minutes"
-        return reached_limit(self.config.train, self.state.progress, self.state.plan)
+        if is_signalled:
+            return SIGNAL
+        limit = reached_limit(self.config.train, self.state.progress, self.state.plan)
+        return limit or (PAUSE if is_late else None)
 
     def run_trials(self) -> None:
         with self.throughput.paused(), die_on_stop_signals():
@@ -184,7 +197,6 @@ class Loop:
         self.state.progress = indices.after
         self.monitor.add(indices, metrics)
         self.throughput.count(batch.frame_lengths)
-        self.console.advance(indices.after.step)
         return metrics
 
     def review_plan(self) -> None:
@@ -197,13 +209,12 @@ class Loop:
             state.plan = state.dist.broadcast(planner.review(self.config, state.plan))
             if (last := self.last_step) and (last != before or is_news):
                 state.config, is_news = fitted(self.config, last, done=step), True
-                self.console.set_last(last)
             self.store_plan()
         if is_news and (last := self.last_step) and last > step:
             log.info(
                 "At %.2f steps/s, the plan is to end at step %d, after %.1f epochs, in about %s.",
                 *(1 / planner.step_seconds, last, self.epochs_at(last)),
-                format_duration(planner.seconds_until(last, self.config)),
+                format_duration(planner.seconds_between(step, last, self.config)),
             )
 
     def store_plan(self) -> None:
@@ -256,7 +267,7 @@ class Loop:
             row["schedule/loss_scale"] = state.scaler.get_scale()
         if self.logger is not None:
             self.logger.add_metrics(step, row)
-            self.console.print(step, row)
+            log_step(step, self.last_step, row, self.time_left())
 
     def validate(self, stopping: StopCheck) -> None:
         """A stop signal ends the validation at the next clip, and then nothing is logged."""
@@ -279,7 +290,7 @@ class Loop:
         step = state.progress.step
         self.logger.add_metrics(step, metrics)
         self.logger.add_samples(step, samples, test_waves)
-        self.console.print_validation(metrics)
+        log_validation(metrics)
         self.checkpointer.add_validation(metrics)
 
 

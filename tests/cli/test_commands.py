@@ -33,7 +33,7 @@ def test_script_trains_and_the_command_speaks(project, tmp_path):
     # Ranks that race could corrupt compiled code on disk, so none is cached.
     assert not list(tmp_path.rglob("*.nb[ic]"))
     log = (project.root / "tiny" / "train.log").read_text(encoding="utf-8")
-    for expected in ("Device: ", "Corpus: 11 clips", "step 1/1", "mcd", " left", "Saved step 1"):
+    for expected in ("Device: ", "Corpus: 11 clips", "step 1/1", "mcd", "Saved step 1"):
         assert expected in result.stderr
         assert expected in log
     assert "Warning" not in result.stderr

@@ -15,6 +15,7 @@ from sifivits.config.schema import RECIPE_NAMES
 from sifivits.data_utils.sampler import TrainProgress
 from sifivits.training import launch, loop
 from sifivits.training.budget import Planner
+from sifivits.training.loggers import console
 from sifivits.training.optim.schedules import learning_rate, mas_options
 from sifivits.training.run_config import load_launch_config
 from sifivits.training.setup import set_up_run
@@ -129,6 +130,36 @@ def test_a_run_is_complete_at_its_budget_even_if_its_speed_changes(
     assert "by train.budget_minutes" in caplog.text
 
 
+def test_the_time_left_is_that_of_the_plan(train, monkeypatch, caplog):
+    """Steps get slower, and validations take a fifth of the time."""
+    machine, validate = Machine(monkeypatch, lambda step: 10 if step < 8 else 20), loop.validate
+    times = {}
+
+    def slow_validation(*arguments):
+        machine.now += 40
+        return validate(*arguments)
+
+    def log_step(step, *arguments):
+        times[step] = machine.now
+        console.log_step(step, *arguments)
+
+    monkeypatch.setattr(loop, "validate", slow_validation)
+    monkeypatch.setattr(loop, "log_step", log_step)
+    train("train.budget_minutes=15", "train.eval_interval=8")
+    pairs = re.findall(r"in about ([\d:]+)\.\n.*  ([\d:]+) left", caplog.text)
+    assert len(pairs) > 1
+    assert all(planned == shown for planned, shown in pairs)
+    lines = re.findall(r"step (2\d)/.* 0:(\d+):(\d+) left", caplog.text)
+    ends = [times[int(step)] + 60 * int(minutes) + int(seconds) for step, minutes, seconds in lines]
+    assert ends == pytest.approx([machine.now] * 10, rel=0.07)
+
+
+def test_a_run_that_ends_at_its_pause_is_finished(project, caplog):
+    project.train("train.max_steps=1", "train.max_minutes=1e-6")
+    assert "by train.max_steps" in caplog.text
+    assert "not finished" not in caplog.text
+
+
 def test_a_paused_run_resumes_exactly_by_its_plan(train, monkeypatch, caplog):
     machine = Machine(monkeypatch, lambda _: 20)
     unbroken = train("train.budget_minutes=10", name="unbroken")
@@ -157,7 +188,7 @@ def test_a_killed_run_uses_only_the_rest_of_its_budget(train, monkeypatch):
     last = metrics_of(run)[-1]["step"]
     assert load(run, "G", last)["config"]["schedule"]["steps"] == last
     (run / "plan.json").write_text("{", encoding="utf-8")
-    with pytest.raises(UserError, match=r"plan\.json cannot be read"):
+    with pytest.raises(UserError, match=r"plan\.json: .*Remove it"):
         train("train.budget_minutes=20")
 
 

@@ -1,17 +1,14 @@
-"""Training throughput, and the progress that the terminal shows."""
+"""Training throughput, and the lines that the terminal shows."""
 
 import logging
-import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from rich.progress import Progress
 from torch import Tensor
 
 from sifivits.config.schema import Config
-from sifivits.utils.terminal import format_duration, progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -63,50 +60,19 @@ class Throughput:
         self.since += time.perf_counter() - started
 
 
-class ConsoleLogger:
-    """Shows a progress bar on a terminal, and logs one plain line for each logged step."""
+def log_step(step: int, last: int | None, metrics: dict[str, float], time_left: str) -> None:
+    parts = [
+        f"step {step}" + (f"/{last}" if last else ""),
+        f"epoch {metrics['epoch']:.0f}",
+        *(f"{label} {metrics[key]:.3f}" for label, key in CONSOLE_LOSSES.items() if key in metrics),
+        f"{metrics['throughput/steps_per_second']:.2f} steps/s",
+        time_left,
+    ]
+    log.info("%s", "  ".join(filter(None, parts)))
 
-    def __init__(self, first: int, last: int | None, pause: float) -> None:
-        """`pause` is the monotonic time at which `train.max_minutes` pauses the run."""
-        self.first, self.last, self.pause, self.started = first, last, pause, time.monotonic()
-        self.bar = progress_bar(estimate=False)
-        self.task = self.bar.add_task("Training", total=last, completed=first, note="")
 
-    def showing(self) -> Progress:
-        """Leave the time before now, such as compiling, out of the estimate of the time left."""
-        self.started = time.monotonic()
-        return self.bar
-
-    def set_last(self, step: int) -> None:
-        self.last = step
-        self.bar.update(self.task, total=step)
-
-    def advance(self, step: int) -> None:
-        self.bar.update(self.task, completed=step, note=self._time_left(step))
-
-    def print(self, step: int, metrics: dict[str, float]) -> None:
-        losses = {label: metrics[key] for label, key in CONSOLE_LOSSES.items() if key in metrics}
-        parts = [
-            f"step {step}" + (f"/{self.last}" if self.last else ""),
-            f"epoch {metrics['epoch']:.0f}",
-            *(f"{label} {loss:.3f}" for label, loss in losses.items()),
-            f"{metrics['throughput/steps_per_second']:.2f} steps/s",
-            self._time_left(step),
-        ]
-        log.info("%s", "  ".join(filter(None, parts)))
-
-    def print_validation(self, metrics: dict[str, float]) -> None:
-        for group, (title, digits) in CONSOLE_GROUPS.items():
-            names = [key.removeprefix(group) for key in metrics if key.startswith(group)]
-            if values := [f"{name} {metrics[group + name]:.{digits}f}" for name in names]:
-                log.info("%s  %s", title, "  ".join(values))
-
-    def _time_left(self, step: int) -> str:
-        """The time to the end of the run, and to the pause at `train.max_minutes` before it."""
-        now, left, parts = time.monotonic(), math.inf, []
-        if self.last is not None:
-            left = (now - self.started) / (step - self.first) * (self.last - step)
-            parts.append(f"{format_duration(max(0, left))} left")
-        if self.pause - now < left:
-            parts.append(f"pause in {format_duration(max(0, self.pause - now))}")
-        return ", ".join(parts)
+def log_validation(metrics: dict[str, float]) -> None:
+    for group, (title, digits) in CONSOLE_GROUPS.items():
+        names = [key.removeprefix(group) for key in metrics if key.startswith(group)]
+        if values := [f"{name} {metrics[group + name]:.{digits}f}" for name in names]:
+            log.info("%s  %s", title, "  ".join(values))
