@@ -1,4 +1,7 @@
-"""Checkpoint loading and file names. `docs/architecture.md` describes the format."""
+"""Checkpoint loading and file names. `docs/architecture.md` describes the format.
+
+This module imports torch only to read or write a file, so that `sifivits prepare` starts fast.
+"""
 
 import io
 import logging
@@ -12,8 +15,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import torch
-
 from sifivits.checkpoint.builtin import is_built_in
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.checkpoint.migration import migrate
@@ -21,7 +22,7 @@ from sifivits.checkpoint.provenance import Terms, read_figures
 from sifivits.config.schema import BUILT_IN_VOICE
 from sifivits.utils import system
 from sifivits.utils.errors import UserError
-from sifivits.utils.files import atomic_write
+from sifivits.utils.files import write_bytes
 from sifivits.utils.hub import hub_name
 
 log = logging.getLogger(__name__)
@@ -55,25 +56,24 @@ class GeneratorCheckpoint(NamedTuple):
         return Terms(name=name, licence=origin.licence, credit=origin.credit)
 
     @property
-    def inference_weights(self) -> dict[str, torch.Tensor]:
+    def inference_weights(self) -> StateDict:
         """The EMA of the weights, if the file has one."""
         return self.content["model"] | self.content.get("average", {})
 
     def recordings(self, kind: Literal["trained", "held_out"]) -> frozenset[str]:
         """The audio hashes of the clips that the weights were trained on, or that were held out."""
-        packed = self.content.get("recordings", {}).get(kind, torch.zeros(0, dtype=torch.uint8))
-        return frozenset(re.findall(".{16}", packed.numpy().tobytes().hex()))
+        if "recordings" not in self.content:
+            return frozenset()
+        packed = self.content["recordings"][kind].numpy().tobytes()
+        return frozenset(re.findall(".{16}", packed.hex()))
 
     @property
     def described_voice(self) -> VoiceMetadata:
         """The voice, with the figures that its run folder holds for this step."""
-        origin = self.voice.provenance
         if not FILE_NAME.fullmatch(self.path.name):
             return self.voice
-        figures = origin.figures | read_figures(self.path.parent, self.content["step"])
-        return self.voice.model_copy(
-            update={"provenance": origin.model_copy(update={"figures": figures})}
-        )
+        figures = read_figures(self.path.parent, self.content["step"])
+        return self.voice.with_provenance(figures=self.voice.provenance.figures | figures)
 
 
 def checkpoint_path(folder: Path, network: str, step: int) -> Path:
@@ -86,11 +86,9 @@ def short_name(path: Path) -> str:
         return BUILT_IN_VOICE
     if repository := hub_name(path):
         return repository
-    return (
-        f"{path.absolute().parent.name}/{path.name}"
-        if FILE_NAME.fullmatch(path.name)
-        else path.name
-    )
+    if FILE_NAME.fullmatch(path.name):
+        return f"{path.absolute().parent.name}/{path.name}"
+    return path.name
 
 
 def saved_steps(folder: Path, networks: tuple[str, ...] = NETWORKS) -> list[int]:
@@ -105,6 +103,8 @@ def load_checkpoint(path: Path, *, verify: bool = True) -> StateDict:
 
     Pass `verify=False` only for a file whose checksums this launch has already verified.
     """
+    import torch
+
     if not path.is_file():
         raise DamagedCheckpointError(f"{path} does not exist. Check the path.")
     try:
@@ -166,10 +166,11 @@ def load_generator(location: Path, *, verify: bool = True) -> GeneratorCheckpoin
 
 def save_weights(path: Path, content: StateDict) -> None:
     """Write a file that is not part of a run's checkpoint set. Its step defaults to 0."""
+    import torch
+
     encoded = io.BytesIO()  # torch would hide the cause of a failed write
     torch.save({"format_version": FORMAT_VERSION, "step": 0, "iteration": 0} | content, encoded)
-    with atomic_write(path) as file:
-        file.write(encoded.getbuffer())
+    write_bytes(path, encoded.getvalue())
 
 
 @contextmanager

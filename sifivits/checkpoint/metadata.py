@@ -2,8 +2,8 @@
 
 import functools
 import os
-from pathlib import Path
-from typing import Annotated, Any
+from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -36,18 +36,13 @@ class VoiceMetadata(BaseModel):
     imported_from: str | None = None  # the name of another trainer's voice, until it is fine-tuned
     questions: int | None = None  # how many training clips are questions, if that is known
     provenance: Provenance = Provenance()
-    ignored_settings: Annotated[
-        list[str], Field(exclude=True)
-    ] = []  # unknown, and only for training
+    ignored_settings: list[str] = Field([], exclude=True)  # unknown, and only for training
 
     @classmethod
     def from_stored(cls, content: dict[str, Any], place: Path) -> "VoiceMetadata":
         config, ignored = _without_unknown_training_settings(content.get("config", {}))
-        provenance = {"step": content.get("step")} | content.get("provenance", {})
         try:
-            voice = cls.model_validate(
-                content | {"config": config, "ignored_settings": ignored, "provenance": provenance}
-            )
+            voice = cls.model_validate(content | {"config": config, "ignored_settings": ignored})
         except ValidationError as error:
             keys = some_of(".".join(map(str, detail["loc"])) for detail in error.errors())
             raise UserError(
@@ -68,6 +63,9 @@ class VoiceMetadata(BaseModel):
     @property
     def has_learnt_questions(self) -> bool:
         return "?" in self.symbols if self.questions is None else self.questions >= MIN_QUESTIONS
+
+    def with_provenance(self, **changes: Any) -> "VoiceMetadata":
+        return self.model_copy(update={"provenance": self.provenance.model_copy(update=changes)})
 
     def require_text(self) -> None:
         if not self.has_text:
@@ -98,9 +96,8 @@ class VoiceMetadata(BaseModel):
 
     def for_checkpoint(self) -> dict[str, Any]:
         """Leave out every local path, because people share these files."""
-        content = self.model_dump(
-            mode="json", exclude=set() if self.imported_from else {"imported_from"}
-        )
+        unused = set() if self.imported_from else {"imported_from"}
+        content = self.model_dump(mode="json", exclude=unused)
         return content | {"config": unflatten(without_paths(self.config))}
 
     def for_export(self) -> dict[str, Any]:
@@ -130,7 +127,7 @@ def without_paths(config: Config) -> dict[str, Any]:
         key: DEFAULTS[key] for key in keys_with(Role.PATH) if settings[key] != BUILT_IN_CORPUS
     }
     if base := config.finetune.base:
-        shareable["finetune.base"] = Path(base).name
+        shareable["finetune.base"] = PureWindowsPath(base).name  # it knows both slashes
     if (bert := config.data.context_model) and Path(bert).is_absolute():
         shareable["data.context_model"] = f"./{Path(bert).name}"
     return shareable

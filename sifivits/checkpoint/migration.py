@@ -129,6 +129,8 @@ def migrate(stored: dict[str, Any]) -> dict[str, Any]:
         content |= _from_checkpoint_2(content)
     if content.get("imported_from") and "has_posterior" not in content:
         content |= {"has_posterior": False, "follows_pitch": False}
+    if "symbols" in content:
+        content["provenance"] = {"step": content.get("step")} | content.get("provenance", {})
     if "config" in content:
         settings = dict(flatten(content["config"]))
         settings, content["notes"] = _without_removed(settings, content.get("step", 0))

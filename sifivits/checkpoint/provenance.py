@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
-from sifivits.utils.errors import UserError
-from sifivits.utils.files import write_json
+from sifivits.utils.files import read_json, write_json
 
 METRICS_FILE, FIGURES_FILE = "metrics.jsonl", "figures.json"
 
@@ -68,9 +67,5 @@ def add_figures(run: Path, step: int, figures: Figures) -> None:
 
 
 def _eval_figures(run: Path, step: int) -> Figures:
-    if not (path := eval_folder(run, step) / FIGURES_FILE).is_file():
-        return {}
-    try:
-        return TypeAdapter(Figures).validate_json(path.read_bytes())
-    except ValidationError as error:
-        raise UserError(f"{path} is damaged. Remove it, and run sifivits eval again.") from error
+    path, advice = eval_folder(run, step) / FIGURES_FILE, "Remove it, and run sifivits eval again."
+    return read_json(path, Figures, advice) if path.is_file() else {}

@@ -25,7 +25,7 @@ class BestCheckpoint(BaseModel):
     step: int
     value: float  # the lowest so far
     metric: str
-    clips: str  # the fingerprint of the validation clips, or a prefix of it
+    clips: str  # the fingerprint of the validation clips. If it is empty, it matches any
 
 
 class BestRecord(BaseModel):

@@ -97,7 +97,9 @@ def _open_run(launch: LaunchConfig, ranks: int) -> Iterator[RunSetup | None]:
 def _spawn(setup: RunSetup, processes: int) -> None:
     threads = max(1, torch.get_num_threads() // processes)
     # Ranks rendezvous through a file, so no port is fixed and runs cannot collide.
-    with tempfile.TemporaryDirectory(prefix="sifivits-") as scratch, catch_stop_signals() as stop:
+    # On Windows, a killed rank may still hold that file, which must not hide the real error.
+    folder = tempfile.TemporaryDirectory(prefix="sifivits-", ignore_cleanup_errors=True)
+    with folder as scratch, catch_stop_signals() as stop:
         with block_stop_signals():
             errors = multiprocessing.get_context("spawn").SimpleQueue()
             arguments = (setup, processes, threads, Path(scratch) / "rendezvous", errors)

@@ -29,12 +29,12 @@ from sifivits.training.loggers.console import Throughput, log_step, log_validati
 from sifivits.training.loggers.writers import MetricsLogger
 from sifivits.training.optim.schedules import mas_options
 from sifivits.training.setup import RunSetup
-from sifivits.training.speech_scores import SpeechScorer
 from sifivits.training.state import State
 from sifivits.training.step import train_step
 from sifivits.training.trial import run_trials
 from sifivits.training.validation import (
     MAX_LENGTH_RATIO,
+    SpeechScorer,
     StopCheck,
     speak_test_sentences,
     synthesis_metrics,

@@ -1,7 +1,4 @@
-"""The config of one launch. A stored run owns its settings, and only the user's changes apply.
-
-This module imports torch only if it must read a checkpoint, so that `sifivits prepare` starts fast.
-"""
+"""The config of one launch. A stored run owns its settings, and only the user's changes apply."""
 
 import json
 import sys
@@ -9,11 +6,12 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 import sifivits
+from sifivits.checkpoint.files import GeneratorCheckpoint, load_generator, saved_steps, short_name
 from sifivits.checkpoint.migration import REMOVED, migrate, removal_note
 from sifivits.config.keys import DEFAULTS, differences, flatten, keys_with, settings_of
 from sifivits.config.layers import (
@@ -29,11 +27,8 @@ from sifivits.config.loading import LENGTH_KEYS, is_unset, resolve, validate, wi
 from sifivits.config.parsing import read_tree, write_yaml
 from sifivits.config.schema import Config, Role
 from sifivits.utils.errors import UserError, did_you_mean, some_of
-from sifivits.utils.files import atomic_write, wrap_write_errors, write_json
+from sifivits.utils.files import atomic_write, read_json, wrap_write_errors, write_json
 from sifivits.utils.system import name_fault, shell_command
-
-if TYPE_CHECKING:
-    from sifivits.checkpoint.files import GeneratorCheckpoint
 
 CONFIG_FILE, USER_SETTINGS_FILE = "config.yaml", "given.json"
 LAUNCHES_FILE = "launches.jsonl"
@@ -57,7 +52,7 @@ class LaunchConfig(NamedTuple):
     user_settings: UserSettings
     started: float  # the monotonic time, from which a budget counts
     parent: Path | None = None  # the checkpoint to branch from, until the branch has its own
-    base: "GeneratorCheckpoint | None" = None  # if the config has inherited from it
+    base: GeneratorCheckpoint | None = None  # if the config has inherited from it
 
 
 class StoredRun(NamedTuple):
@@ -110,14 +105,13 @@ def load_launch_config(
 
 def has_checkpoints(folder: Path) -> bool:
     # A kill while a set is renamed may leave only its discriminators under their final names.
-    return any(any(folder.glob(f"{network}_*.pth")) for network in ("G", "D", "DUR"))
+    return bool(saved_steps(folder))
 
 
 def check_run_folder(folder: Path) -> None:
     """Refuse to replace a config or a filelist that the user wrote."""
-    is_run = has_checkpoints(folder) or any(
-        (folder / n).exists() for n in (USER_SETTINGS_FILE, "train.log")
-    )
+    own_files = (folder / USER_SETTINGS_FILE, folder / "train.log")
+    is_run = has_checkpoints(folder) or any(map(Path.exists, own_files))
     for path in (folder / name for name in (CONFIG_FILE, "corpus/train.csv", "corpus/val.csv")):
         if path.exists() and not is_run:
             raise UserError(
@@ -169,11 +163,11 @@ def _check_keys(layers: ConfigLayers) -> None:
     layers.command_line = {key: known[key] for key in layers.command_line if key in known}
 
 
-def _base_config(layers: ConfigLayers) -> "tuple[Config | None, GeneratorCheckpoint | None]":
+def _base_config(layers: ConfigLayers) -> tuple[Config | None, GeneratorCheckpoint | None]:
     finetune = validate(layers.recipe | layers.user).finetune
     if finetune.inherit is False or not finetune.base:
         return None, None
-    from sifivits.training.finetune.base import config_to_inherit
+    from sifivits.training.finetune.base import config_to_inherit  # late, as it needs torch
 
     base, has_discriminators, stored = config_to_inherit(finetune)
     if stored and not stored.voice.has_text:  # the text side starts with nothing to preserve
@@ -205,37 +199,28 @@ def _read_run(folder: Path) -> StoredRun:
     written = dict(flatten(read_tree(path))) if path.is_file() else {}
     recorded, notes = given.resolved or written, list[str]()
     if not given.resolved and has_checkpoints(folder):  # they were copied without `given.json`
-        _, saved, notes = _checkpoint_settings(folder)
-        recorded = saved | written
+        saved = load_generator(folder)
+        recorded, notes = settings_of(saved.voice.config) | written, saved.content["notes"]
     # Edits are not migrated, so that a deleted line selects no old default.
     edits = {
         key: Setting(value, str(path))
         for key, value in written.items()
         if key not in recorded or value != recorded[key]
     }
-    steps = (path.stem.removeprefix("G_") for path in folder.glob("G_*.pth"))
-    step = max(map(int, filter(str.isdecimal, steps)), default=0)
-    content = migrate({"config": recorded, "step": step})
+    content = migrate({"config": recorded, "step": max(saved_steps(folder, ("G",)), default=0)})
     settings = as_settings(dict(flatten(content["config"])), path)
     return StoredRun(settings, edits, given, content["notes"] or notes)
 
 
 def _read_parent(location: Path) -> tuple[Path, StoredRun]:
     """The settings at the checkpoint's step. Its run's config adds the paths and the last step."""
-    path, values, notes = _checkpoint_settings(location)
-    settings = as_settings(values, path)
+    path, voice, content = load_generator(location)
+    settings = as_settings(settings_of(voice.config), path)
     if (path.parent / CONFIG_FILE).is_file():
         run = _read_run(path.parent)
         latest, keys = values_of(run.settings | run.edits), {*keys_with(Role.PATH), *LENGTH_KEYS}
         settings |= as_settings({key: latest[key] for key in keys & latest.keys()}, path.parent)
-    return path, StoredRun(settings, {}, _read_user_settings(path.parent), notes)
-
-
-def _checkpoint_settings(location: Path) -> tuple[Path, dict[str, Any], list[str]]:
-    from sifivits.checkpoint.files import load_generator
-
-    path, voice, content = load_generator(location)
-    return path, settings_of(voice.config), content["notes"]
+    return path, StoredRun(settings, {}, _read_user_settings(path.parent), content["notes"])
 
 
 def _is_pruned(parent: Path) -> bool:
@@ -244,8 +229,6 @@ def _is_pruned(parent: Path) -> bool:
 
 def _check_is_branch(folder: Path, parent: Path) -> None:
     """The command that made a branch also resumes it."""
-    from sifivits.checkpoint.files import load_generator, short_name
-
     if load_generator(folder).voice.provenance.parent != short_name(parent):
         raise UserError(
             f"{folder} exists, and is not a branch of {parent}. Name a new run with -m. "
@@ -267,14 +250,9 @@ def record_launch(folder: Path, step: int, parent: Path | None) -> None:
 
 
 def _read_user_settings(folder: Path) -> UserSettings:
-    if not (path := folder / USER_SETTINGS_FILE).exists():
-        return UserSettings()
-    try:
-        return UserSettings.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError) as error:
-        raise UserError(
-            f"{path} cannot be read. Remove it. Every key of your config file then applies again."
-        ) from error
+    path = folder / USER_SETTINGS_FILE
+    advice = "Remove it. Every key of your config file then applies again."
+    return read_json(path, UserSettings, advice) if path.exists() else UserSettings()
 
 
 def _changes(stored: StoredRun, layers: ConfigLayers) -> Settings:

@@ -50,12 +50,12 @@ class RunSetup:
 
     def with_metadata(self, files: dict[str, StateDict], config: Config) -> dict[str, StateDict]:
         """Add everything but the training state to a checkpoint set that `config` has trained."""
-        generator: StateDict = self.voice.model_copy(update={"config": config}).for_checkpoint() | {
+        voice = self.voice.model_copy(update={"config": config})
+        generator = voice.with_provenance(step=files["G"]["step"]).for_checkpoint() | {
             "corpus": self.fingerprint,
             "recordings": self.recordings,
             "best": self.best.model_dump()["best"],
         }
-        generator["provenance"]["step"] = files["G"]["step"]
         return files | {"G": files["G"] | generator}
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING
 
 import sifivits
@@ -107,10 +107,8 @@ class FineTune(Start):
         # The base's symbols stay, so that a small corpus does not cost the voice its rare sounds.
         table = SymbolTable.covering([self.base.symbols, voice.symbols])
         symbols = list(table.symbols) if corpus.text else []
-        origin = voice.provenance.model_copy(
-            update={"bases": [base.terms, *base.voice.provenance.bases]}
-        )
-        return voice.model_copy(update={"symbols": symbols, "provenance": origin})
+        voice = voice.model_copy(update={"symbols": symbols})
+        return voice.with_provenance(bases=[base.terms, *base.voice.provenance.bases])
 
 
 class Resume(Start):
@@ -147,15 +145,13 @@ class Resume(Start):
 
     def accept(self, corpus: Corpus, fingerprint: str, ranks: int) -> VoiceMetadata:
         stored = self.saved.voice
-        # The stored fingerprint may be a prefix.
+        # An empty fingerprint is unknown, and matches any.
         has_new_clips = not fingerprint.startswith(self.saved.content["corpus"])
         if has_new_clips:  # otherwise the run has already accepted the skipped rows
             _check_skipped_rows(corpus)
         voice = self._voice(corpus)
         if self._kept_readings:
-            version = {"frontend_version": stored.provenance.frontend_version}
-            origin = voice.provenance.model_copy(update=version)
-            voice = voice.model_copy(update={"provenance": origin})
+            voice = voice.with_provenance(frontend_version=stored.provenance.frontend_version)
         for change in _config_changes(stored.config, self.config).values():
             log.info("Changed since the checkpoint: %s", change)
         if stored.dictionary != voice.dictionary:
@@ -269,9 +265,9 @@ class Branch(Resume):
         return corpus
 
     def _voice(self, corpus: Corpus) -> VoiceMetadata:
-        parent = self.saved
-        origin = parent.voice.provenance.model_copy(update={"parent": short_name(parent.path)})
-        return describe_voice(self.config, corpus, *branch.extended_names(parent, corpus), origin)
+        parent, names = self.saved, branch.extended_names(self.saved, corpus)
+        voice = describe_voice(self.config, corpus, *names, parent.voice.provenance)
+        return voice.with_provenance(parent=short_name(parent.path))
 
 
 def choose_start(launch: LaunchConfig, saved: GeneratorCheckpoint | None) -> Start:
@@ -344,8 +340,8 @@ def _check_config(saved: GeneratorCheckpoint, config: Config, fixed: set[str]) -
             "Change them back, or name a new run with -m and start it from finetune.base."
         )
     base, first = config.finetune.base, stored.finetune.base
-    # Only the names are compared, because a project's folder may have moved.
-    if base and (first is None or Path(first).name != Path(base).name):
+    # Only the names are compared, because a project may have moved, even from Windows to Linux.
+    if base and (first is None or PureWindowsPath(first).name != PureWindowsPath(base).name):
         raise UserError(
             f"{folder} has checkpoints of its own, so finetune.base would do nothing. "
             f"Name a new run with -m, or set it back to {first or 'null'} to resume."

@@ -2,11 +2,14 @@
 
 import itertools
 import logging
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +27,10 @@ from sifivits.inference.backends.torch import TorchBackend
 from sifivits.inference.synthesis import synthesize
 from sifivits.losses import nonzero_losses
 from sifivits.metrics import pitch
+from sifivits.metrics.asr import AsrModel
 from sifivits.metrics.distortion import mcd_dtw, mel_cepstral_distortion
+from sifivits.metrics.error_rates import error_rates
+from sifivits.metrics.mos import DistillMos
 from sifivits.metrics.periodicity import Periodicity, periodicity, periodicity_metrics
 from sifivits.models.synthesizer import ForwardOutput
 from sifivits.models.text_to_latent import Alignment
@@ -32,9 +38,9 @@ from sifivits.text.frontends.base import is_pause, normalize_whitespace
 from sifivits.text.segments import plain_segments
 from sifivits.text.tokenizer import TokenizedSentence
 from sifivits.training.setup import RunSetup
-from sifivits.training.speech_scores import SpeechScorer, SpokenText
 from sifivits.training.state import State
-from sifivits.utils.errors import BrokenVoiceError
+from sifivits.utils.errors import BrokenVoiceError, UserError
+from sifivits.utils.extras import installed_version, packages_of
 from sifivits.utils.seeds import derive_seed
 from sifivits.utils.terminal import printable
 
@@ -44,6 +50,8 @@ MEASURED_CLIPS = 8  # few, because the GPUs wait while the CPU computes these me
 TESTED_SPEAKERS = 4
 SPEAKER_CURVES = {"mel", "kl", "duration", "pitch", "latent_sampler", "length_ratio"}
 MAX_LENGTH_RATIO = 4  # predicted speech that is this much longer than its recording is not made
+# On one core, for eight clips. These are used only until the first scoring has been timed.
+ENGLISH_SECONDS, WHISPER_SECONDS = 30.0, 120.0
 
 StopCheck = Callable[[], bool]  # the default, `bool`, never says to stop
 
@@ -62,6 +70,57 @@ class ValidationSample:
     def title(self) -> str:
         clip = PureWindowsPath(self.row.path).stem  # this splits at both kinds of slash
         return printable(f"{self.row.speaker}, {clip}: {normalize_whitespace(self.row.text)}")
+
+
+class SpokenText(NamedTuple):
+    text: str
+    wave: Wave
+
+
+class SpeechScorer:
+    """CER and predicted MOS, within a share of the run's time.
+
+    The models run on the CPU and are loaded each time, so that they take no training memory.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        clock: Callable[[], float] = time.monotonic,
+        spare_seconds: Callable[[], float] = lambda: math.inf,
+    ) -> None:
+        """`spare_seconds` limits one scoring, so that a run keeps its budget."""
+        self.config, self.clock, self.started, self.spent = config, clock, clock(), 0.0
+        self.is_available = all(map(installed_version, packages_of("eval")))
+        is_english = config.data.language.lower().startswith("en")
+        self.cost = ENGLISH_SECONDS if is_english else WHISPER_SECONDS
+        self.spare_seconds = spare_seconds
+
+    def __call__(self, spoken: Sequence[SpokenText], should_stop: StopCheck) -> dict[str, float]:
+        """Return nothing if scoring would take the run over `train.scoring_share`."""
+        now = self.clock()
+        allowed = self.config.train.scoring_share * (now - self.started) - self.spent
+        if not (self.is_available and spoken) or self.cost > min(allowed, self.spare_seconds()):
+            return {}
+        try:
+            scores = self._score(spoken, should_stop)
+        except UserError as error:
+            log.warning("Validation continues without CER and MOS. %s", error)
+            self.is_available, scores = False, {}
+        self.cost = self.clock() - now
+        self.spent += self.cost
+        return scores
+
+    def _score(self, spoken: Sequence[SpokenText], should_stop: StopCheck) -> dict[str, float]:
+        data, rate, mos = self.config.data, self.config.audio.sample_rate, DistillMos()
+        scores = {"val/mos": fmean(mos(wave, rate) for _, wave in spoken)}
+        if data.frontend == "phonemes":
+            return scores
+        asr = AsrModel(data.language)
+        hypotheses = [asr(wave, rate) for _, wave in spoken if not should_stop()]
+        texts = [text for text, _ in spoken[: len(hypotheses)]]
+        rates = error_rates(texts=texts, hypotheses=hypotheses, language=asr.language)
+        return scores | ({"val/character_error": rates["character_error"]} if rates else {})
 
 
 def validate(

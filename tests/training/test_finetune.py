@@ -78,6 +78,17 @@ def test_finetuned_run_resumes_without_its_base(project, trained, tmp_path, capl
         project.train(f"finetune.base={trained}")
 
 
+def test_a_run_that_was_fine_tuned_on_windows_resumes_elsewhere(project, trained):
+    base = str(trained / "G_2.pth")
+    run = project.train(f"finetune.base={base}", "train.max_steps=1")
+    for path in (run / "config.yaml", run / "given.json"):
+        moved = "C:\\voices\\G_2.pth"
+        moved = moved.replace("\\", "\\\\") if path.suffix == ".json" else moved
+        path.write_text(path.read_text("utf-8").replace(base, moved), "utf-8")
+    project.train("train.max_steps=2")
+    assert load(run, "G", 2)["config"]["finetune"]["base"] == "G_2.pth"
+
+
 def test_finetuning_from_the_wrong_file_is_refused(project, trained):
     with pytest.raises(UserError, match="is a discriminator"):
         project.train(f"finetune.base={trained}/D_2.pth")

@@ -120,6 +120,12 @@ def test_a_dictionary_file_that_is_gone_does_not_stop_the_run(launch, tmp_path):
     assert "keeps the entries" in launch.notes[0]
 
 
+def test_a_file_that_only_looks_like_a_checkpoint_does_not_make_a_stored_run(project):
+    (folder := project.root / "run").mkdir(parents=True)
+    (folder / "G_pretrained.pth").touch()
+    assert project.launch_config("train.seed=7").config.train.seed == 7
+
+
 def test_mistakes(launch, capsys):
     launch("base: cpu")
     for arguments, message in [([], "Give -c CONFIG"), (["-m", "mone"], "Did you mean mine?")]:
