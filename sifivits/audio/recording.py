@@ -98,10 +98,8 @@ def analyse_samples(channels: Wave, rate: int, config: Config) -> Recording:
         f0 *= power > vad.DIGITAL_SILENCE  # DIO finds a pitch in rounding errors
     if hum_db > NO_HUM_DB:  # a drifting hum leaves a remainder, which is neither voiced nor audible
         remainder = np.percentile(power, 95) * 10 ** ((hum_db - HUM_REMAINDER_DB) / 10)
-        f0, power = (
-            f0 * (power > remainder),
-            power.clip(min=remainder / 10 ** (vad.AUDIBLE_DB / 10)),
-        )
+        f0 = f0 * (power > remainder)
+        power = power.clip(min=remainder / 10 ** (vad.AUDIBLE_DB / 10))
     speech = vad.detect_speech(power, f0 > 0, frame_seconds)
     if data.clean and not speech.any():
         raise UnusableAudioError(NO_SPEECH)

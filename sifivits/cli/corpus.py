@@ -115,6 +115,5 @@ def init(arguments: Namespace) -> None:
     advice = advise(place, found, budget, gpus=torch.cuda.device_count())
     write_text(output, advice.config)
     print(printable(f"Wrote {output}. {advice.time}"))
-    if advice.base:
-        print(printable(advice.base))
+    print(printable(advice.base))
     print(printable(f"Next: {shell_command('sifivits', 'train', '-c', output)}"))

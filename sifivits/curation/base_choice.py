@@ -56,7 +56,7 @@ def choose_base(frontend: str, language: str) -> BaseChoice:
                 return max(found, key=lambda base: STRICTEST_FIRST.index(allowance(base.origin)))
         log.warning(
             "No usable base voice for %s could be downloaded (tried: %s), so the English one is "
-            "used. If you are offline, run the command again with a connection.",
+            "named. If you are offline, run the command again with a connection.",
             language,
             some_of([*piper, *mms]) or "none",
         )

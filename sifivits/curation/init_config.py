@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +20,7 @@ from sifivits.data_utils.filelists.formats import read_filelist
 from sifivits.data_utils.filelists.rows import Row
 from sifivits.data_utils.preprocess.report import log_skipped
 from sifivits.data_utils.preprocess.resolve_config import detect_frontend, finetune_step_factor
-from sifivits.utils.errors import UserError
+from sifivits.utils.errors import UserError, counted
 from sifivits.utils.terminal import printable
 
 log = logging.getLogger(__name__)
@@ -50,7 +49,7 @@ class CorpusStats(NamedTuple):
 class Advice(NamedTuple):
     config: str  # as YAML
     time: str  # a sentence
-    base: str  # sentences on the base voice and its licence. Empty for a voice from scratch
+    base: str  # sentences on the base voice and its licence
 
 
 def measure_corpus(corpus: Path, overrides: Sequence[str]) -> CorpusStats:
@@ -79,33 +78,41 @@ def measure_corpus(corpus: Path, overrides: Sequence[str]) -> CorpusStats:
 def advise(corpus: Path, found: CorpusStats, budget: float | None, *, gpus: int) -> Advice:
     """`budget` is the time that training may take, in minutes."""
     recipe, why = _recipe(found, has_gpu=gpus > 0)
-    lines = [f"# About {found.minutes:.0f} minutes of speech. {why}", f"base: {recipe}"]
-    base = choose_base(found.frontend, found.language) if recipe == "finetune" else None
-    if base:
+    base, is_tuned = choose_base(found.frontend, found.language), recipe == "finetune"
+    is_narrow = found.bandwidth <= NARROW_HZ and not is_tuned  # a base fixes the sample rate
+    lines = [f"# About {_in_words(found.minutes)} of speech. {why}", f"base: {recipe}"]
+    if is_tuned:
+        terms = f"The base voice is {base.name}. {base.terms}"
         lines += ["finetune:", f"  # {printable(base.terms)}", f"  base: {base.name}"]
-    frontend = base.frontend if base else found.frontend
-    lines += ["data:", f"  train: {_quoted(os.fspath(corpus))}", f"  frontend: {frontend}"]
+    else:
+        changes = ["set base to finetune", f"set finetune.base to {base.name}"]
+        changes += [f"set data.frontend to {base.frontend}"] * (base.frontend != found.frontend)
+        changes += ["remove audio.sample_rate"] * is_narrow
+        how = f"To fine-tune a voice instead, {', '.join(changes[:-1])}, and {changes[-1]}."
+        terms = f"{how} {base.terms}"
+        lines += [f"# {how}", f"# {printable(base.terms)}"]
+    lines += _data_section(corpus, found._replace(frontend=base.frontend) if is_tuned else found)
+    if is_narrow:
+        note = f"the recordings reach only {found.bandwidth / 1000:.1f} kHz"
+        lines += ["audio:", f"  sample_rate: 16000    # {note}"]
+    if budget is not None:
+        lines += ["train:", f"  budget_minutes: {budget:g}"]
+        time = f"Training takes about {_in_words(budget)}, and says how many epochs fit in that."
+    else:
+        is_imported = is_tuned and base.name != BUILT_IN_VOICE
+        time = _default_time(recipe, found, gpus, is_imported=is_imported)
+    return Advice("\n".join(lines) + "\n", time, terms)
+
+
+def _data_section(corpus: Path, found: CorpusStats) -> list[str]:
+    lines = ["data:", f"  train: {_quoted(corpus)}", f"  frontend: {found.frontend}"]
     lines.append(f"  language: {_quoted(found.language)}")
     lines += [f"  format: {found.format}"] if found.format != "auto" else []
     lines += [f"  encoding: {_quoted(found.encoding)}"] if found.encoding else []
     lines += [f"  audio_dir: {_quoted(found.audio_dir)}"] if found.audio_dir else []
     if (doubtful := (corpus if corpus.is_dir() else corpus.parent) / DOUBTFUL).is_file():
-        lines.append(
-            f"  exclude: {_quoted(os.fspath(doubtful))}    # delete a line there to use its clip"
-        )
-    else:
-        lines.append("  # exclude: suspects.txt    # the list that `sifivits check -o` writes")
-    if recipe != "finetune" and found.bandwidth <= NARROW_HZ:
-        note = f"the recordings reach only {found.bandwidth / 1000:.1f} kHz"
-        lines += ["audio:", f"  sample_rate: 16000    # {note}"]
-    if budget is not None:
-        lines += ["train:", f"  budget_minutes: {budget:g}"]
-        time = f"Training takes about {budget:g} minutes, and says how many epochs fit in them."
-    else:
-        is_imported = base is not None and base.name != BUILT_IN_VOICE
-        time = _default_time(recipe, found, gpus, is_imported=is_imported)
-    terms = f"The base voice is {base.name}. {base.terms}" if base else ""
-    return Advice("\n".join(lines) + "\n", time, terms)
+        return [*lines, f"  exclude: {_quoted(doubtful)}    # delete a line there to use its clip"]
+    return [*lines, "  # exclude: suspects.txt    # the list that `sifivits check -o` writes"]
 
 
 def _default_time(recipe: str, found: CorpusStats, gpus: int, *, is_imported: bool) -> str:
@@ -117,11 +124,11 @@ def _default_time(recipe: str, found: CorpusStats, gpus: int, *, is_imported: bo
     length = f"Training makes about {steps:,} steps ({steps / epoch_steps:,.0f} epochs)"
     if gpus:
         return (
-            f"{length}. That takes {steps / GPU_STEPS_PER_SECOND / 60:,.0f} minutes at "
+            f"{length}. That takes {_in_words(steps / GPU_STEPS_PER_SECOND / 60)} at "
             f"{GPU_STEPS_PER_SECOND} steps a second, but no GPU's speed has been measured."
         )
     setup, per_step = CPU_SECONDS["imported" if is_imported else recipe]
-    return f"{length}, in about {(setup + per_step * steps) / 60:.0f} minutes on one CPU core."
+    return f"{length}, in about {_in_words((setup + per_step * steps) / 60)} on one CPU core."
 
 
 def _recipe(found: CorpusStats, *, has_gpu: bool) -> tuple[str, str]:
@@ -147,5 +154,11 @@ def _measure(row: Row) -> tuple[float, float] | None:
         return None
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)  # a JSON string is also valid YAML
+def _in_words(minutes: float) -> str:
+    if minutes < 2:
+        return counted(max(1, round(60 * minutes)), "second")
+    return counted(round(minutes), "minute")
+
+
+def _quoted(value: str | Path) -> str:
+    return json.dumps(str(value), ensure_ascii=False)  # a JSON string is also valid YAML

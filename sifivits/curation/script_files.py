@@ -5,6 +5,7 @@ import itertools
 import re
 from pathlib import Path
 
+from sifivits.data_utils.filelists.delimited import mostly, read_table
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import read_text
 
@@ -33,8 +34,11 @@ _NAME_AND_TIME = re.compile(rf"(?m)^({_NAME}):?[ \t]+\(?{_CLOCK}\)?:?[ \t]*\n\s*
 _SCREENPLAY_NAME = re.compile(
     r"(?m)^[ \t]*([A-Z][A-Z .'-]{1,30})(?:\([^()\n]*\))?[ \t]*\n[ \t]*(?=\S)"
 )
-# The number or the file name that starts each line of a prompt sheet.
-_LINE_LABEL = re.compile(r"\s*(?:[^\s|]*[0-9][^\s|]* *[\t|]|[0-9]+[.):]?\s)")
+# Each line of a prompt sheet has a number or a file name, which may be a column of its own.
+_CLIP_NAME = r'"?[A-Za-z_./-]{0,99}[0-9][A-Za-z0-9_./-]{0,99}"?'
+_NAME_FIRST = re.compile(rf"^\s*[^\s|]*[0-9][^\s|]* *[\t|]|^{_CLIP_NAME}[,;]")
+_NAME_LAST = re.compile(rf"[\t|,;]{_CLIP_NAME}$")
+_LINE_NUMBER = re.compile(r"^\s*[0-9]+[.):]?\s")
 # A raised digit after one or two letters is a power, as in m².
 _FOOTNOTE = re.compile(
     r" ?\[(?:[0-9]{1,3}(?:[,–-] ?[0-9]{1,3}){0,9}|[*†‡])\](?!\()|[†‡]"
@@ -49,11 +53,10 @@ def read_script(path: Path) -> str:
     is_subtitles = bool(_CUE_TIMES.search(text))
     text = text if is_subtitles else _with_plain_labels(text)
     lines = _lines_of_subtitles(text) if is_subtitles else [*filter(str.strip, text.splitlines())]
-    labels = {label[0] for line in lines if (label := _LINE_LABEL.match(line))}
-    if not is_subtitles and len(labels) > max(2, 0.8 * len(lines) - 1):
-        text = "\n\n".join(
-            line[x.end() :] if (x := _LINE_LABEL.match(line)) else line for line in lines
-        )
+    if not is_subtitles and any(_is_on_each_line(x, lines) for x in (_NAME_FIRST, _NAME_LAST)):
+        text = "\n\n".join(_texts_of_table(text, path))
+    elif not is_subtitles and _is_on_each_line(_LINE_NUMBER, lines):
+        text = "\n\n".join(_LINE_NUMBER.sub("", line) for line in lines)
     elif 5 * sum(map("".join(lines).count, SENTENCE_ENDS)) < len(lines):
         text = "\n\n".join(lines)  # without punctuation, only the lines show the sentences
     elif is_subtitles:
@@ -61,6 +64,27 @@ def read_script(path: Path) -> str:
     if not re.search(r"\w", text):
         raise UserError(f"{path} has no words. Give the script that was read, or leave out --text.")
     return text
+
+
+def _is_on_each_line(label: re.Pattern[str], lines: list[str]) -> bool:
+    """Whether nearly every line has a label of its own."""
+    labels = {match[0] for line in lines if (match := label.search(line))}
+    return len(labels) > max(2, 0.8 * len(lines) - 1)
+
+
+def _texts_of_table(text: str, path: Path) -> list[str]:
+    """A line with only one cell, such as a heading, may have been read too."""
+    lines = {number: line for number, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    try:
+        table = read_table(lines, path, "auto")
+    except UserError as error:  # its advice is for a filelist
+        raise UserError(
+            f"{path} has several columns, and it is not clear which one was read aloud. "
+            "Keep only the name and the text, or add a header row such as `name|text|notes`."
+        ) from error
+    rows = sorted([*table.rows, *(row for row, _ in table.skipped)], key=lambda row: row.line)
+    is_name_last = mostly(" " in row.path and " " not in row.text for row in table.rows)
+    return [row.path if is_name_last or not row.text else row.text for row in rows]
 
 
 def _with_plain_labels(text: str) -> str:

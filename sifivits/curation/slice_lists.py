@@ -110,7 +110,9 @@ def _joined(cells: list[str], delimiter: str) -> str:
 
 
 def read_lines(path: Path) -> list[str]:
-    return read_text(path).splitlines() if path.is_file() and path.stat().st_size else []
+    """`splitlines` would also split at characters that a transcript may contain."""
+    text = read_text(path) if path.is_file() else ""
+    return text.removesuffix("\n").split("\n") if text else []
 
 
 def _write(path: Path, lines: Sequence[str]) -> None:

@@ -20,7 +20,7 @@ from sifivits.curation.script_files import read_script
 from sifivits.curation.slice_lists import LEFT_OUT, STATE, Record
 from sifivits.curation.transcript_checks import changed_word
 from sifivits.curation.transcription import WordGroup, group_by_pauses, transcribe
-from sifivits.data_utils.filelists.audio_paths import EXTENSIONS
+from sifivits.data_utils.filelists.audio_paths import files_in, is_audio
 from sifivits.metrics.asr import ENGLISH, MULTILINGUAL, AsrModel
 from sifivits.metrics.speaker import SpeakerEncoder
 from sifivits.text.detection import detect_language
@@ -45,13 +45,8 @@ def recordings_in(paths: Sequence[Path]) -> list[Path]:
     """A folder stands for its audio and video files, at any depth, except for sliced clips."""
     recordings = []
     for path in map(Path.absolute, paths):
-        found = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.suffix.lower() in EXTENSIONS
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            and not (file.parent.name == "wavs" and (file.parents[1] / STATE).is_dir())
-        ]
+        files = sorted(filter(is_audio, files_in(path))) if path.is_dir() else []
+        found = [x for x in files if x.parent.name != "wavs" or not (x.parents[1] / STATE).is_dir()]
         if path.is_dir() and not found:
             raise UserError(f"{path} has no audio or video file. Check the path.")
         recordings += found or [path]

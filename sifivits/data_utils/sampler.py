@@ -85,12 +85,8 @@ class BucketSampler:
                 own = batches[index][self.rank :: self.ranks].tolist()
                 pieces = self._draw_pieces(step, len(own))
                 step += 1
-                last = index == len(batches) - 1
-                after = (
-                    TrainProgress(step, epoch + 1)
-                    if last
-                    else TrainProgress(step, epoch, index + 1)
-                )
+                finished_epochs, batch = divmod(index + 1, len(batches))
+                after = TrainProgress(step, epoch + finished_epochs, batch)
                 yield BatchIndices(own, seed, after, self.shape_of(batches[index]), pieces)
             epoch, done = epoch + 1, 0
 

@@ -96,7 +96,7 @@ def test_check_finds_planted_faults_and_its_list_excludes_them(tmp_path, monkeyp
         ),
     ],
 )
-def test_the_advice_is_a_valid_config(found, budget, gpus, rate, length, tmp_path):
+def test_the_advice_is_a_valid_config(found, budget, gpus, rate, length, hub, tmp_path):
     advice = advise(Path("my #1: corpus"), found, budget, gpus=gpus)
     (tmp_path / "a.yaml").write_text(advice.config, encoding="utf-8")
     config = config_of(tmp_path / "a.yaml")
@@ -159,3 +159,24 @@ def test_little_speech_is_fine_tuned_from_a_base_that_exists(
     config = config_of(tmp_path / "a.yaml")
     assert (config.finetune.base, config.data.frontend) == (base, reads)
     assert advice.base.startswith(f"The base voice is {base}. Its licence {allowed}")
+
+
+def test_a_large_corpus_is_told_how_to_use_a_base_instead(hub, tmp_path):
+    write_json(hub("facebook/mms-tts-swh") / "config.json", {})
+    advice = advise(Path("corpus"), CorpusStats(800, 60, 7900, "espeak", "sw"), None, gpus=0)
+    assert advice.base.startswith(
+        "To fine-tune a voice instead, set base to finetune, set finetune.base to "
+        "hf:facebook/mms-tts-swh, set data.frontend to chars, and remove audio.sample_rate. "
+        "Its licence does not allow commercial use"
+    )
+    assert "mms-tts-swh" in advice.config
+    (tmp_path / "a.yaml").write_text(advice.config, encoding="utf-8")
+    config = config_of(tmp_path / "a.yaml")
+    assert (config.finetune.base, config.data.frontend) == (None, "espeak")
+
+
+@pytest.mark.parametrize(("minutes", "words"), [(0.2, "12 seconds"), (4.6, "5 minutes")])
+def test_a_short_time_is_given_in_seconds(minutes, words):
+    advice = advise(Path("corpus"), CorpusStats(4, minutes, 8000, "chars", "en"), minutes, gpus=0)
+    assert advice.config.startswith(f"# About {words} of speech.")
+    assert f"takes about {words}," in advice.time

@@ -1,5 +1,6 @@
 """Each word is a tone of its own pitch, so that a small model can hear it."""
 
+import csv
 import json
 import re
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from sifivits import UserError
 from sifivits.cli import main
 from sifivits.curation import packing, pauses, slicing
 from sifivits.curation.letters import unmatched_word
@@ -105,13 +107,13 @@ def test_slicing_again_keeps_every_clip_and_correction(command, tmp_path):
     out, script = tmp_path / "out", tmp_path / "part.txt"
     script.write_text(" ".join(LINES[:2]), encoding="utf-8")
     assert main([*command, "--text", str(script)]) == 0
-    first, corrected = clips_in(out), f"{clips_in(out)[0]['path']}|My correction."
+    first, corrected = clips_in(out), f"{clips_in(out)[0]['path']}|My\u2028correction."
     (out / "metadata.csv").write_text(corrected, encoding="utf-8-sig")
     script.write_text(" ".join(LINES[2:]), encoding="utf-8")
     assert main([*command, "--text", str(script)]) == 0
     kept, added = clips_in(out)[: len(first)], clips_in(out)[len(first) :]
     assert (kept, bool(added)) == (first, True)
-    rows = (out / "metadata.csv").read_text(encoding="utf-8").splitlines()
+    *rows, _ = (out / "metadata.csv").read_text(encoding="utf-8").split("\n")
     assert rows == [corrected, *(f"{clip['path']}|{clip['text']}" for clip in added)]
 
 
@@ -226,7 +228,9 @@ def test_a_small_misreading_makes_a_clip_doubtful(read, warning):
     assert [cut.warning for cut in others] == [""] * 3
 
 
-@pytest.mark.parametrize("form", ["{text}", "{n}\t{text}", "{n}. {text}", "take_{n}.wav|{text}"])
+@pytest.mark.parametrize(
+    "form", ["{text}", "{n}\t{text}", "{n}. {text}", "take_{n}.wav|{text}", "{text};take_{n}"]
+)
 def test_a_prompt_sheet_has_a_sentence_on_each_line(form, tmp_path):
     lines = (form.format(n=n, text=text) for n, text in enumerate(PROMPTS, start=1))
     (tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
@@ -234,6 +238,31 @@ def test_a_prompt_sheet_has_a_sentence_on_each_line(form, tmp_path):
     assert [
         cut.text for cut in cuts_of(Script(read_script(tmp_path / "a.txt"), "en"), read)
     ] == read
+
+
+@pytest.mark.parametrize("delimiter", "|\t,;")
+@pytest.mark.parametrize("columns", [2, 3])
+def test_a_prompt_sheet_from_a_spreadsheet_gives_only_its_texts(delimiter, columns, tmp_path):
+    texts = ['She said "no", and left.', "It cost 1,250 dollars; or more.", *PROMPTS]
+    rows = [["name", "text", "notes"], *([f"a_{n}", x, "slow"] for n, x in enumerate(texts))]
+    with (tmp_path / "a.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows(row[:columns] for row in rows)
+    assert Script(read_script(tmp_path / "a.csv"), "en").sentences == texts
+
+
+def test_a_prompt_sheet_with_unclear_columns_is_refused(tmp_path):
+    lines = (f"a_{n}|{text}|Read this slowly" for n, text in enumerate(PROMPTS))
+    (tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
+    with pytest.raises(UserError, match="not clear which one was read aloud"):
+        read_script(tmp_path / "a.txt")
+
+
+def test_a_folder_stands_for_its_files_and_those_of_linked_folders(tmp_path):
+    for name in ("in/album.wav/a.wav", "in/._a.wav", "far/b.mp3"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "in/link").symlink_to(tmp_path / "far")
+    assert [path.name for path in slicing.recordings_in([tmp_path / "in"])] == ["a.wav", "b.mp3"]
 
 
 def test_a_break_keeps_its_speech_and_its_clicks_join_no_clip():

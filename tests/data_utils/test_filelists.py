@@ -125,6 +125,7 @@ def test_ambiguous_columns_name_the_setting(read):
         ("\n \n", "utf-8", "is empty"),
         ('[\n {\n  "path": "a",\n  "text": "b, c"\n }\n]', "utf-8", "on a line of its own"),
         ("a.wav\nb.wav\n", "utf-8", "no line has a text"),
+        ("One two.|a.wav\nThree.|b.wav", "utf-8", "the path is not the first column"),
         pytest.param("a|" + "x" * 200_000, "utf-8", "over 100,000 characters", id="long"),
     ],
 )

@@ -1,13 +1,14 @@
 """The layouts of public corpora, read from their root folders."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from sifivits import UserError
 from sifivits.config.schema import DataConfig
 from sifivits.data_utils.filelists.audio_paths import find_audio
-from sifivits.data_utils.filelists.formats import read_filelist
+from sifivits.data_utils.filelists.formats import read_filelist, read_recordings
 from sifivits.data_utils.filelists.sources import read_corpora
 from sifivits.text.detection import are_phonemes
 from sifivits.text.frontends.plain import guess_phoneme_style
@@ -164,3 +165,38 @@ def test_another_speakers_file_never_stands_in_for_a_missing_clip(files, tmp_pat
 def test_a_wrong_format_never_makes_a_name_the_text(text, list_format, tmp_path):
     with pytest.raises(UserError, match="the text would be"):
         read_filelist(write(tmp_path, {"list.txt": text}) / "list.txt", list_format)
+
+
+@pytest.mark.parametrize("name", ["mine.csv", "my_list.txt", "transcript_utf8.txt"])
+def test_the_hidden_companion_that_macos_copies_is_no_list(name, tmp_path):
+    write(tmp_path, {name: f"a|{ONE}", f"._{name}": "\0\5\26\7", "a.wav": None})
+    assert [row.text for row in read_filelist(tmp_path).rows] == [ONE]
+
+
+def test_the_working_directory_names_the_speaker_of_its_own_clips(tmp_path, monkeypatch):
+    files = {"1.wav": None, "1.txt": ONE, "bo/2.wav": None, "bo/2.txt": TWO}
+    monkeypatch.chdir(write(tmp_path / "ann", files))
+    assert [row.speaker for row in read_filelist(Path()).rows] == ["ann", "bo"]
+
+
+@pytest.mark.parametrize("text", ["a.wav\nb.wav", "a\nb", '# Monday\n"a.wav"\n"b.wav"'])
+def test_a_list_of_paths_is_searched_in_audio_dir(text, tmp_path):
+    write(tmp_path, {"lists/a.txt": text, "far/a.wav": None, "far/b.wav": None})
+    rows = read_recordings(tmp_path / "lists/a.txt", audio_dir=tmp_path / "far").rows
+    assert [Path(row.path) for row in rows] == [tmp_path / "far/a.wav", tmp_path / "far/b.wav"]
+
+
+def test_a_listed_recording_needs_no_text_but_a_speaker(tmp_path):
+    text = f"path|speaker|text\na.wav|ann|{ONE}\nb.wav|ann|\nc.wav||"
+    filelist = read_recordings(write(tmp_path, {"a.csv": text}) / "a.csv")
+    assert [row.path for row in filelist.rows] == ["a.wav", "b.wav"]
+    assert [skip.row.path for skip in filelist.skipped] == ["c.wav"]
+
+
+@pytest.mark.parametrize("entry", ["a.wav,noisy", "a; too loud, and clipped", '"a.wav","noisy"'])
+def test_an_exclusion_list_may_be_saved_by_a_spreadsheet(entry, tmp_path):
+    files = dict.fromkeys(["a.wav", "b.wav", "b,c.wav"])
+    write(tmp_path, files | {"l.csv": "a|One.\nb|Two.\nb,c|Three.", "bad": f"{entry}\nb,c.wav"})
+    data = DataConfig(train=str(tmp_path / "l.csv"), exclude=str(tmp_path / "bad"))
+    [(_, filelist)] = read_corpora(data, tmp_path).train
+    assert [row.path for row in filelist.rows] == ["b"]

@@ -1,15 +1,15 @@
 """Filelists with delimited columns: splitting the lines, and detecting what each column holds."""
 
-import difflib
 import itertools
 import logging
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from sifivits.config.schema import ListFormat
-from sifivits.data_utils.filelists.audio_paths import names_audio
+from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, names_audio
 from sifivits.data_utils.filelists.rows import Filelist
 from sifivits.text.languages import CODE
 from sifivits.utils.delimiters import detect_delimiter, split_cells, without_spreadsheet_layer
@@ -29,21 +29,13 @@ PLAIN, SPEAKERS, LJSPEECH = ("path", "text"), ("path", "speaker", "text"), ("pat
 BERT_VITS2 = ("path", "speaker", "language", "text")
 STYLETTS2 = ("path", "text", "speaker")
 CLEANED = (*BERT_VITS2, "phones", "tones", "word2ph")
+PATH_HEADINGS = ("path", "audio_file", "file_name", "filename", "file", "audio", "wav")
 # The first matching heading is used, so `id` is the path only if no earlier heading matches.
 HEADINGS = {
-    "path": (
-        *("path", "audio_file", "file_name", "filename", "file", "audio", "wav", "id"),
-        *("basepath", "name", "ファイル名"),
-    ),
+    "path": (*PATH_HEADINGS, "id", "basepath", "name", "ファイル名"),
     "speaker": (
-        "speaker",
-        "speaker_name",
-        "speaker_id",
-        "sid",
-        "spk",
-        "spk_id",
-        "client_id",
-        "話者",
+        *("speaker", "speaker_name", "speaker_id", "sid", "spk", "spk_id"),
+        *("client_id", "話者"),
     ),
     "language": ("language", "lang", "locale", "言語"),
     "style": ("style", "emotion", "speaking_style", "style_name", "emo", "スタイル", "感情"),
@@ -75,6 +67,7 @@ def read_table(lines: dict[int, str], path: Path, list_format: ListFormat) -> Fi
     if columns is None:
         _remove_title(table, path)
         rows = list(table.values())
+        _check_path_column(rows, path)
         is_plain = delimiter in ",;" and _has_unquoted_sentences(rows, delimiter, path)
         columns = PLAIN if is_plain else guess_columns(rows, list_format, path)
         _check_text_column(rows, columns, path)
@@ -125,7 +118,7 @@ def split_lines(lines: dict[int, str], delimiter: str, path: Path) -> Table:
 def named_columns(headings: Sequence[str]) -> Columns | None:
     """Map the headings to column names. Return None unless they name a path and a text."""
     names = ["_".join(heading.lower().replace("-", " ").split()) for heading in headings]
-    if not set(names) & set(HEADINGS["path"][:7]):
+    if not set(names) & set(PATH_HEADINGS):
         names = ["path" if _PATH_HEADING.fullmatch(name) else name for name in names]
     columns = [UNUSED] * len(names)
     for column, aliases in HEADINGS.items():
@@ -140,11 +133,7 @@ def guess_columns(table: list[list[str]], list_format: ListFormat, path: Path) -
     # Language codes are few. Many different values would be words of texts that contain a pipe.
     languages = 2 * len(tagged) > len(rows) and len({cells[2] for cells in tagged}) <= 20
     if list_format == "bert-vits2" or (list_format == "auto" and languages):
-        return (
-            CLEANED
-            if 2 * sum(len(cells) >= len(CLEANED) for cells in rows) > len(rows)
-            else BERT_VITS2
-        )
+        return CLEANED if mostly(len(cells) >= len(CLEANED) for cells in rows) else BERT_VITS2
     wide = [cells for cells in rows if len(cells) > 2]
     if list_format == "styletts2":
         return STYLETTS2
@@ -155,6 +144,11 @@ def guess_columns(table: list[list[str]], list_format: ListFormat, path: Path) -
     if 2 * len(wide) <= len(rows):
         return PLAIN
     return SPEAKERS if list_format in ("vits", "piper") else _guess_three_columns(wide, path)
+
+
+def mostly(answers: Iterable[object]) -> bool:
+    """Whether more than half are true. A few rows of any list are odd."""
+    return sum(1 if answer else -1 for answer in answers) > 0
 
 
 def note_title(path: Path, line: int, title: str) -> None:
@@ -225,6 +219,16 @@ def _check_width(table: Table, columns: Columns, delimiter: str, path: Path) -> 
         log.warning("%s: the text keeps a delimiter on line %s.", path, some_of(wide))
 
 
+def _check_path_column(table: list[list[str]], path: Path) -> None:
+    """Otherwise each row would only be reported as a missing file."""
+    later = (cells for cells in table if any(x.strip().endswith(EXTENSIONS) for x in cells[1:]))
+    if 2 * len(rows := [cells for cells in later if not names_audio(cells[0], path)]) > len(table):
+        raise UserError(
+            f"{path}: in {'|'.join(rows[0])[:200]!r}, the path is not the first column. "
+            "Move it there, or add a header row that names the path, speaker and text."
+        )
+
+
 def _check_text_column(table: list[list[str]], columns: Columns, path: Path) -> None:
     """A wrong `data.format` must not make a name or a number the transcript."""
     if len(columns) != 3 or UNUSED in columns:
@@ -232,7 +236,7 @@ def _check_text_column(table: list[list[str]], columns: Columns, path: Path) -> 
     at = columns.index("text")
     rows = [cells for cells in table if len(cells) > 2 and cells[at].strip()]
     texts, others = ([cells[index].strip() for cells in rows] for index in (at, 3 - at))
-    are_sentences = 2 * sum(" " in x or not x.isascii() for x in others) > len(rows)
+    are_sentences = mostly(" " in x or not x.isascii() for x in others)
     is_shorter = max(2 * sum(map(len, texts)), NAME_LENGTH * len(rows)) < sum(map(len, others))
     is_repeated = 2 * len(set(texts)) <= len(set(others))
     if are_sentences and (is_repeated or (is_shorter and len(set(texts)) <= len(set(others)))):
@@ -275,16 +279,13 @@ def _with_text_in_the_middle(rows: list[list[str]], path: Path) -> Columns | Non
     is_length = varies and statistics.correlation(values, lengths) > 0.8
     if not is_length and all(map(str.isdecimal, numbers)) and len(set(values)) < len(rows):
         return STYLETTS2
-    log.info("%s: the numbers in the third column are not read.", path)
+    log.info("%s: the third column is not read. For speakers, set data.format to styletts2.", path)
     return (*PLAIN, UNUSED)
 
 
 def _guess_three_columns(rows: list[list[str]], path: Path) -> Columns:
     sample = [(raw[:200].lower(), text[:200].lower()) for _, raw, text, *_ in rows[:200]]
-    alike = sum(
-        not text or difflib.SequenceMatcher(None, raw, text).ratio() > 0.6 for raw, text in sample
-    )
-    if 2 * alike > len(sample):
+    if mostly(not text or SequenceMatcher(None, raw, text).ratio() > 0.6 for raw, text in sample):
         return LJSPEECH
     names = {cells[1] for cells in rows}
     warning = (

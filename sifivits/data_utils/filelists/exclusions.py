@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from sifivits.data_utils.filelists.audio_paths import find_audio, without_extension
+from sifivits.data_utils.filelists.audio_paths import find_audio, names_audio, without_extension
 from sifivits.data_utils.filelists.rows import Filelist, Row, composed
 from sifivits.utils.errors import UserError, counted, some_of
 from sifivits.utils.files import read_text
@@ -24,7 +24,7 @@ def exclude(filelists: Iterable[Filelist], path: Path) -> None:
     def keeps(row: Row) -> bool:
         nonlocal count
         name, key = without_extension(row.path), _key(row.path, row.filelist)
-        folders = (f"{composed(folder)}/" for folder in Path(key).parent.parts)
+        folders = (f"{folder}/" for folder in Path(key).parent.parts)
         matching = {key, name, name.rpartition("/")[2], *folders} & entries.keys()
         for key in matching:
             unused.pop(key, None)
@@ -48,7 +48,7 @@ def entries_for(path: Path, folder: Path) -> list[str]:
 def _read_entries(path: Path) -> list[str]:
     if not (text := read_text(path)).lstrip().startswith("{"):
         lines = (line.strip() for line in text.split("\n"))
-        cells = (_first_cell(line) for line in lines if not line.startswith(("# ", "```")))
+        cells = (_first_cell(line, path) for line in lines if not line.startswith(("# ", "```")))
         return list(filter(None, cells))
     try:
         return [str(x.get("audio") or x["path"]) for x in json.loads(text)["suspects"]]
@@ -59,10 +59,14 @@ def _read_entries(path: Path) -> list[str]:
         ) from error
 
 
-def _first_cell(line: str) -> str:
-    return re.split(r'[|\t]|"?[,;]"?(?=$|[,;])|"[,;]', line)[0].strip().strip('"')
+def _first_cell(line: str, path: Path) -> str:
+    """A file's name may have a comma, so a bare comma ends the cell only after a recording."""
+    cell = re.split(r'[|\t]|"?[,;]"?(?=$|[,;])|"[,;]', line)[0].strip().strip('"')
+    before_comma = re.split("[,;]", cell)[0].strip()
+    is_split = not find_audio(cell, path) and names_audio(before_comma, path)
+    return before_comma if is_split else cell
 
 
 def _key(written: str, beside: Path) -> str:
-    found = find_audio(written, beside)
-    return os.path.realpath(found) if found else without_extension(written)
+    found = find_audio(written, beside)  # on macOS, it is found under either Unicode form
+    return composed(os.path.realpath(found)) if found else without_extension(written)

@@ -45,7 +45,7 @@ def read_folder(folder: Path, encoding: str | None) -> Filelist:
         )
     top = Path(os.path.commonpath([path.parent for path in recordings.values()]))
     speakers = {
-        stem: _subfolder(path, top) or folder.name
+        stem: _subfolder(path, top) or folder.absolute().name
         for stem, path in (transcripts | recordings).items()
     }
     several = len({speakers[stem] for stem in recordings}) > 1
@@ -74,7 +74,7 @@ def recordings_in(folder: Path, *, names_speakers: bool) -> Filelist:
     top = Path(
         os.path.commonpath([folder.absolute()] if names_speakers else [x.parent for x in paths])
     )
-    names = [composed(_subfolder(path, top) or folder.name) for path in paths]
+    names = [composed(_subfolder(path, top) or folder.absolute().name) for path in paths]
     is_named = names_speakers or len(set(names)) > 1
     rows = [
         Row(folder, 0, str(path), name if is_named else DEFAULT_SPEAKER, "")

@@ -13,7 +13,7 @@ from sifivits.data_utils.filelists.audio_paths import (
     locate_audio,
     names_audio,
 )
-from sifivits.data_utils.filelists.delimited import read_table
+from sifivits.data_utils.filelists.delimited import mostly, read_table
 from sifivits.data_utils.filelists.folder import has_transcripts, read_folder, recordings_in
 from sifivits.data_utils.filelists.rows import (
     DEFAULT_SPEAKER,
@@ -28,6 +28,7 @@ from sifivits.utils.system import shell_command
 
 log = logging.getLogger(__name__)
 
+ONLY_TEXTS = "text"  # the form of a list without paths
 # The filelists to look for in a corpus folder. The first pattern that matches is used.
 USUAL_LISTS = (
     "metadata.csv",
@@ -79,16 +80,14 @@ def read_recordings(
         return recordings_in(path, names_speakers=names_speakers)
     if is_audio(path):
         return Filelist("a recording", False, [Row(path, 0, str(path), DEFAULT_SPEAKER, "")])
-    lines = _single_column(path, list_format, encoding)
-    if _are_paths(lines, path):
-        rows = [Row(path, number, line, DEFAULT_SPEAKER, "") for number, line in lines.items()]
-        return Filelist("path", False, rows)
-    if lines:
+    if not (filelist := _read_single_column(path, list_format, encoding, audio_dir)):
+        filelist = read_filelist(path, list_format, encoding, audio_dir)
+    if filelist.form == ONLY_TEXTS:
         raise UserError(f"{path} has only texts, but recordings are needed. List their paths.")
-    filelist = read_filelist(path, list_format, encoding, audio_dir)
-    rows = filelist.rows + [row for row, _ in filelist.skipped if not row.text]
-    rows = [Row(row.filelist, row.line, row.path, row.speaker, "") for row in rows]
-    skipped = [skip for skip in filelist.skipped if skip.row.text]
+    # A row that lacks only its text is whole here.
+    listed = filelist.rows + [row for row, _ in filelist.skipped if _lacks_only_text(row)]
+    rows = [Row(row.filelist, row.line, row.path, row.speaker, "") for row in listed]
+    skipped = [skip for skip in filelist.skipped if not _lacks_only_text(skip.row)]
     return Filelist(f"the audio of {filelist.form}", filelist.has_speakers, rows, skipped)
 
 
@@ -96,14 +95,10 @@ def read_texts_or_recordings(
     path: Path, list_format: ListFormat, encoding: str | None, *, ignore_texts: bool
 ) -> Filelist:
     """Like `read_filelist`, but all rows may lack their texts, or else their paths."""
-    lines = _single_column(path, list_format, encoding)
-    if lines and not (ignore_texts or _are_paths(lines, path)):
-        log.info("%s is read as one text on each line.", path)
-        rows = [Row(path, number, "", DEFAULT_SPEAKER, line) for number, line in lines.items()]
-        return Filelist("text", False, rows)
     is_bare_folder = path.is_dir() and not (_lists_in(path)[0] or has_transcripts(path))
-    if not (ignore_texts or lines or is_bare_folder or is_audio(path)):
-        filelist = read_filelist(path, list_format, encoding)
+    if not (ignore_texts or is_bare_folder or is_audio(path)):
+        filelist = _read_single_column(path, list_format, encoding)
+        filelist = filelist or read_filelist(path, list_format, encoding)
         if filelist.rows or any(row.text for row, _ in filelist.skipped):
             return filelist
     return read_recordings(path, list_format, encoding)
@@ -150,15 +145,17 @@ def read_rows(
 
 def _lists_in(folder: Path) -> tuple[list[Path], bool]:
     """Also return whether the lists' folders name the speakers."""
+
+    def matching(pattern: str) -> list[Path]:
+        """macOS leaves a hidden `._NAME` beside each file that it copies."""
+        return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
     for pattern in (*USUAL_LISTS, *LISTS_BY_SPEAKER):
-        paths = (
-            path for path in folder.glob(pattern) if path.name != "text" or toolkits.is_kaldi(path)
-        )
-        if found := sorted(paths):
+        if found := [x for x in matching(pattern) if x.name != "text" or toolkits.is_kaldi(x)]:
             return found, pattern in LISTS_BY_SPEAKER
     # A folder's only list may have any name, unless each clip has its own transcript.
-    lists = [path for path in folder.iterdir() if path.suffix.lower() in (".list", ".tsv", ".csv")]
-    lists += [path for path in folder.glob("*list*.txt") if not find_audio(path.stem, path)]
+    lists = [path for path in matching("*") if path.suffix.lower() in (".list", ".tsv", ".csv")]
+    lists += [path for path in matching("*list*.txt") if not find_audio(path.stem, path)]
     return lists if len(lists) == 1 and not has_transcripts(folder) else [], False
 
 
@@ -195,17 +192,31 @@ def _read_file(path: Path, list_format: ListFormat, encoding: str | None) -> Fil
     return filelist
 
 
-def _single_column(path: Path, list_format: ListFormat, encoding: str | None) -> dict[int, str]:
-    """The lines of a `.txt` that has only paths or only texts. For any other list, no lines."""
+def _read_single_column(
+    path: Path, list_format: ListFormat, encoding: str | None, audio_dir: Path | None = None
+) -> Filelist | None:
+    """Read a `.txt` that has only paths or only texts. Return None for any other list."""
     if path.suffix.lower() != ".txt" or list_format != "auto" or path.is_dir():
-        return {}
+        return None
     numbered = enumerate(read_text(path, encoding).split("\n"), start=1)
     lines = {number: line.strip() for number, line in numbered if line.strip()}
-    return lines if 2 * sum(_has_columns(x, path) for x in lines.values()) < len(lines) else {}
+    if not mostly(not _has_columns(line, path) for line in lines.values()):
+        return None
+    # Windows puts quotes around a path that is copied.
+    paths = {n: line.strip('"') for n, line in lines.items() if not _is_comment(line, path)}
+    beside = audio_dir / path.name if audio_dir else path
+    if not mostly(names_audio(line, beside) for line in paths.values()):
+        log.info("%s is read as one text on each line.", path)
+        texts = [Row(path, number, "", DEFAULT_SPEAKER, line) for number, line in lines.items()]
+        return Filelist(ONLY_TEXTS, False, texts)
+    rows = [Row(path, number, line, DEFAULT_SPEAKER, "") for number, line in paths.items()]
+    filelist = Filelist("path", False, rows)
+    locate_audio(filelist, audio_dir or path.absolute().parent, always=audio_dir is not None)
+    return filelist
 
 
-def _are_paths(lines: dict[int, str], path: Path) -> bool:
-    return 2 * sum(names_audio(line, path) for line in lines.values()) > len(lines)
+def _lacks_only_text(row: Row) -> bool:
+    return bool(row.path and row.speaker and not row.text)
 
 
 def _has_columns(line: str, path: Path) -> bool:
@@ -222,11 +233,10 @@ def _is_comment(line: str, path: Path) -> bool:
 
 def _detect_format(lines: list[str]) -> ListFormat:
     """Return `auto` for delimited columns, whose layout is detected later."""
-    if 2 * sum(line.lstrip().startswith(('{"', "{ ")) for line in lines) > len(lines):
+    if mostly(line.lstrip().startswith(('{"', "{ ")) for line in lines):
         return "jsonl"
     if re.fullmatch(r"\[?\{?", lines[0].strip()) or lines[0].startswith(("[{", "[ {")):
         return "jsonl"  # a single JSON value, for which the JSON Lines reader has an error message
-    if 2 * sum(bool(toolkits.FESTVOX_LINE.fullmatch(line)) for line in lines) > len(lines):
+    if mostly(map(toolkits.FESTVOX_LINE.fullmatch, lines)):
         return "festvox"
-    named = sum(map(toolkits.is_named_text, lines))
-    return "jsut" if 2 * named > len(lines) else "auto"
+    return "jsut" if mostly(map(toolkits.is_named_text, lines)) else "auto"

@@ -10,6 +10,7 @@ from typing import Any
 from sifivits.data_utils.filelists.audio_paths import names_audio
 from sifivits.data_utils.filelists.delimited import (
     TOP_LINES,
+    mostly,
     named_columns,
     note_title,
     warn_of_unused,
@@ -115,7 +116,7 @@ def read_named_texts(lines: dict[int, str], path: Path, *, with_readings: bool) 
         note_title(path, number, lines[number])
         del matches[number]
     texts = [match["text"] for match in matches.values() if match]
-    with_readings |= 2 * sum(bool(_split_kana(text)[1]) for text in texts) > len(texts)
+    with_readings |= mostly(_split_kana(text)[1] for text in texts)
     filelist = Filelist("name:text,reading" if with_readings else "name:text", has_speakers=False)
     for number, match in matches.items():
         name, text = match.groups() if match else (lines[number], "")

@@ -21,6 +21,8 @@ MAX_RATE_RATIO = 1.5  # a factor above or below the speaker's median speaking ra
 MIN_CLIPS_FOR_A_RATE = 4
 EQUIVALENT_PHONEMES = {"ou": "o", "ei": "e", "iu": "yu", "ha": "wa", "he": "e"}
 
+Finding = tuple[str, str]  # the kind of a warning, and its reason
+
 
 def check_corpus(
     train: list[Clip], val: list[Clip], pieces: list[Clip], config: Config
@@ -30,17 +32,14 @@ def check_corpus(
     widest = {clip.row.path: clip for clip in by_bandwidth if not clip.row.text}
     train, val = ([clip for clip in part if clip.row.text] for part in (train, val))
     clips = train + val
+    findings = [(clip, _check_audio(clip, config)) for clip in clips]
+    findings += [(clip, _check_bandwidth(clip, config)) for clip in widest.values()]
     return [
-        *(warning for clip in clips for warning in _check_audio(clip, config)),
-        *(warning for clip in widest.values() for warning in _check_bandwidth(clip, config)),
+        *(ClipWarning(kind, clip.row, reason) for clip, own in findings for kind, reason in own),
         *_check_speaking_rates(clips),
         *_check_duplicates(train, val),
         *_check_rare_symbols(train),
-        *(
-            ClipWarning("reading", clip.row, clip.kana_warning)
-            for clip in clips
-            if clip.kana_warning
-        ),
+        *(ClipWarning("reading", x.row, x.kana_warning) for x in clips if x.kana_warning),
     ]
 
 
@@ -63,39 +62,29 @@ def check_kana(row: Row, sentence: Sentence, phonemizer: Phonemizer) -> str:
     )
 
 
-def _check_audio(clip: Clip, config: Config) -> Iterator[ClipWarning]:
-    stats, row = clip.stats, clip.row
+def _check_audio(clip: Clip, config: Config) -> Iterator[Finding]:
+    stats, data = clip.stats, config.data
     if stats.peak > 1:
-        yield ClipWarning(
-            "level", row, f"peaks at {stats.peak:.3g}, and is scaled down to full scale"
-        )
-    if stats.peak < QUIET_PEAK and config.data.loudness is None:
-        yield ClipWarning(
-            "level",
-            row,
-            f"peaks at only {stats.peak:.2g}; set data.loudness to normalise the levels",
-        )
-    if stats.gain_shortfall_db > 1:
-        reason = (
-            f"stays {stats.gain_shortfall_db:.1f} dB below data.loudness, because more gain would "
-            "clip"
-        )
-        yield ClipWarning("level", row, reason)
+        yield "level", f"peaks at {stats.peak:.3g}, and is scaled down to full scale"
+    if stats.peak < QUIET_PEAK and data.loudness is None:
+        yield "level", f"peaks at only {stats.peak:.2g}; set data.loudness to normalise the levels"
+    if (shortfall := stats.gain_shortfall_db) > 1:
+        yield "level", f"stays {shortfall:.1f} dB below data.loudness, because more gain would clip"
     if stats.clipped > MAX_CLIPPED_FRACTION:
-        yield ClipWarning("clipping", row, f"is clipped in {stats.clipped:.1%} of its samples")
+        yield "clipping", f"is clipped in {stats.clipped:.1%} of its samples"
     if stats.longest_silence > LONG_SILENCE:
-        hint = (
+        fix = (
             "split the clip there"
-            if config.data.trim_silence
+            if data.trim_silence
             else "set data.trim_silence to trim the ends"
         )
-        yield ClipWarning("silence", row, f"has {stats.longest_silence:.1f} s of silence; {hint}")
+        yield "silence", f"has {stats.longest_silence:.1f} s of silence; {fix}"
     if not clip.pitch:
-        yield ClipWarning("pitch", row, "has no voiced frame; check that it is not whispered")
+        yield "pitch", "has no voiced frame; check that it is not whispered"
     yield from _check_bandwidth(clip, config)
 
 
-def _check_bandwidth(clip: Clip, config: Config) -> Iterator[ClipWarning]:
+def _check_bandwidth(clip: Clip, config: Config) -> Iterator[Finding]:
     if clip.stats.bandwidth < NARROW_BAND * (band := config.audio.sample_rate / 2):
         reason = (
             f"is narrow in bandwidth: it reaches {clip.stats.bandwidth / 1000:.1f} kHz, and "
@@ -103,7 +92,7 @@ def _check_bandwidth(clip: Clip, config: Config) -> Iterator[ClipWarning]:
         )
         if not config.finetune.base:  # a base voice fixes the sample rate
             reason += "; a lower audio.sample_rate may be enough"
-        yield ClipWarning("bandwidth", clip.row, reason)
+        yield "bandwidth", reason
 
 
 def _check_speaking_rates(clips: list[Clip]) -> Iterator[ClipWarning]:
@@ -134,21 +123,17 @@ def _check_speaking_rates(clips: list[Clip]) -> Iterator[ClipWarning]:
 
 
 def _check_duplicates(train: list[Clip], val: list[Clip]) -> Iterator[ClipWarning]:
-    by_audio: dict[str, Clip] = {}
-    by_text: dict[tuple[object, str], Clip] = {}
+    by_audio, by_text = dict[str, Clip](), dict[tuple[str, str | None, str], Clip]()
     for clip in train:
+        row, words = clip.row, words_of_clip(clip)
         if (first := by_audio.setdefault(clip.audio_hash, clip)) is not clip:
-            text = "" if words_of_clip(first) == words_of_clip(clip) else ", with another text"
-            yield ClipWarning("duplicate", clip.row, f"is a duplicate of {first.row}{text}")
-        elif (
-            first := by_text.setdefault(
-                ((clip.row.speaker, clip.row.style), words_of_clip(clip)), clip
-            )
-        ) is not clip:
+            text = "" if words_of_clip(first) == words else ", with another text"
+            yield ClipWarning("duplicate", row, f"is a duplicate of {first.row}{text}")
+        elif (first := by_text.setdefault((row.speaker, row.style, words), clip)) is not clip:
             yield ClipWarning(
-                "duplicate", clip.row, f"is a duplicate in text and speaker of {first.row}"
+                "duplicate", row, f"is a duplicate in text and speaker of {first.row}"
             )
-    texts = {words: clip for (_, words), clip in by_text.items()}
+    texts = {words: clip for (*_, words), clip in by_text.items()}
     for clip in val:
         if duplicate := by_audio.get(clip.audio_hash) or texts.get(words_of_clip(clip)):
             same = "audio" if duplicate.audio_hash == clip.audio_hash else "text"

@@ -172,11 +172,8 @@ def _tasks(
     except G2PError as error:
         yield G2PError(f"has a text that cannot be read: {error}")
     else:
-        read, warning = (
-            partial(cached_recording, path, config),
-            check_kana(row, sentence, phonemizer),
-        )
-        task = _Task(row, read, sentence, warning)
+        read = partial(cached_recording, path, config)
+        task = _Task(row, read, sentence, check_kana(row, sentence, phonemizer))
         yield task if sentence.phonemes else G2PError("has a text that gives no symbols")
 
 

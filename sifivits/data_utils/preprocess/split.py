@@ -127,9 +127,9 @@ def write_split(corpus: Corpus, config: Config, folder: Path) -> None:
         writer = csv.DictWriter(table, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         for clip in clips:
-            row, path = clip.row, _file_of(clip).absolute()
+            row, path = clip.row, str(_file_of(clip).absolute())
             if row.span:
-                path = Path(name, f"{clip.audio_hash}.flac")
+                path = f"{name}/{clip.audio_hash}.flac"
                 wave = read_recording(clip.entry).wave
                 write_recording(folder / path, wave, config.audio.sample_rate)
             cells = {"path": path, "speaker": row.speaker, "language": clip.sentence.language}
