@@ -7,12 +7,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 import music21
 
-from sifivits.singing.repeats import Signs, performance_order
+from sifivits.singing.repeats import Signs, Visit, performance_order
 from sifivits.singing.score import (
     MAX_BYTES,
     Note,
@@ -35,14 +35,6 @@ _VERSE_NUMBER = re.compile(r"^[0-9]{1,2}[.)]\s*(?=[^0-9])")
 Measure = Any  # music21's, like the notes in it
 
 
-class Performed(NamedTuple):
-    """One pass through a measure."""
-
-    measure: int  # an index
-    verse: int
-    start: float  # in quarter notes
-
-
 def read_musicxml(path: Path, verse: int | None) -> Score:
     parts = list(_parse(read_score_bytes(path)).parts)
     staves = [list(part.getElementsByClass("Measure")) for part in parts]
@@ -52,18 +44,14 @@ def read_musicxml(path: Path, verse: int | None) -> Score:
         for index in range(max(map(len, staves), default=0))
     ]
     signs = [_signs_of(column) for column in columns]
-    lengths = [float(max(x.duration.quarterLength for x in column)) for column in columns]
-    order, time = list[Performed](), 0.0
-    for index, own_verse in performance_order(signs):
-        order.append(Performed(index, verse or own_verse, time))
-        time += lengths[index]
+    order = [visit._replace(verse=verse or visit.verse) for visit in performance_order(signs)]
     sung = [
         _part(part.partName or "", staff, order, is_verse_given=verse is not None)
         for part, staff in zip(parts, staves, strict=True)
     ]
     if verse and verse > (count := max((len(_verse_numbers(x)) for x in staves), default=0)):
         raise ScoreError(f"there is no verse {verse}, as the score has {count}. Change --verse.")
-    return Score(sung, list(_tempos(columns, order)), time)
+    return Score(sung, list(_tempos(columns, order)), sum(signs[x.measure].beats for x in order))
 
 
 def _parse(content: bytes) -> Any:
@@ -147,7 +135,8 @@ def _place(measure: Measure) -> str:
 
 
 def _signs_of(column: Sequence[Measure]) -> Signs:
-    signs, repeat = Signs(_place(column[0])), music21.repeat
+    beats = float(max(measure.duration.quarterLength for measure in column))
+    signs, repeat = Signs(_place(column[0]), beats), music21.repeat
     for measure in column:
         for bracket in measure.getSpannerSites("RepeatBracket"):
             signs.endings.update(bracket.numberRange)
@@ -163,7 +152,7 @@ def _signs_of(column: Sequence[Measure]) -> Signs:
     return signs
 
 
-def _tempos(columns: Sequence[Sequence[Measure]], order: Sequence[Performed]) -> Iterator[Tempo]:
+def _tempos(columns: Sequence[Sequence[Measure]], order: Sequence[Visit]) -> Iterator[Tempo]:
     """A jump returns to the tempo that is written at its target."""
     written, current = list[list[Tempo]](), None
     for column in columns:
@@ -186,7 +175,7 @@ def _verse_numbers(measures: Sequence[Measure]) -> list[int]:
 
 
 def _part(
-    name: str, staff: Sequence[Measure], order: Sequence[Performed], *, is_verse_given: bool
+    name: str, staff: Sequence[Measure], order: Sequence[Visit], *, is_verse_given: bool
 ) -> Part:
     verses, by_measure = _verse_numbers(staff), [_verse_numbers([x]) for x in staff]
     notes, sung_verses, with_voices = list[Note](), set[int](), list[str]()

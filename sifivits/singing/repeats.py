@@ -16,9 +16,10 @@ MAX_MEASURES = 10_000  # as performed
 
 @dataclass
 class Signs:
-    """The signs of one measure that change the order."""
+    """The length of one measure, and its signs that change the order."""
 
     place: str
+    beats: float = 0
     opens_repeat: bool = False
     passes: int = 0  # if the measure closes a repeat, how often the section is performed
     endings: set[int] = field(default_factory=set)  # the passes of its volta bracket
@@ -32,11 +33,12 @@ class Signs:
 class Visit(NamedTuple):
     measure: int  # an index
     verse: int  # counted from 1
+    start: float  # in quarter notes
 
 
 def performance_order(measures: Sequence[Signs]) -> Iterator[Visit]:
     """After D.C. or D.S., repeats are not taken again, and the last ending is used."""
-    index, section_start, this_pass = 0, 0, 1
+    index, section_start, this_pass, time = 0, 0, 1, 0.0
     visits, jumps, is_after_jump = Counter[int](), set[int](), False
     codas = [index for index, signs in enumerate(measures) if signs.coda]
     for _ in range(MAX_MEASURES):
@@ -51,7 +53,8 @@ def performance_order(measures: Sequence[Signs]) -> Iterator[Visit]:
             index += 1
             continue
         visits[index] += 1
-        yield Visit(index, max(visits[index], this_pass))
+        yield Visit(index, max(visits[index], this_pass), time)
+        time += signs.beats
         passes = max(signs.passes, last_pass, this_pass + 1 if signs.endings else 0)
         if signs.passes and not is_after_jump and this_pass < passes:
             index, this_pass = section_start, this_pass + 1

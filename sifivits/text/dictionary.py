@@ -75,6 +75,6 @@ def _entry(cells: list[str], phonemizer: Phonemizer) -> DictionaryEntry:
     if not word or not phonemes.strip() or len(rest) > 1 or (rest and not CODE.fullmatch(rest[0])):
         raise UserError("this is not `word|phonemes` or `word|phonemes|language`")
     language = language_of(rest[0] if rest else None, phonemizer.data.language)
-    if not wrapped and phonemes.islower() and phonemizer.is_spelling(phonemes, language):
+    if not wrapped and phonemes.islower() and phonemizer.frontend(language).is_spelling(phonemes):
         phonemes = phonemes.capitalize()  # in a stored entry, the capital marks a respelling
     return DictionaryEntry(word, normalize_whitespace(phonemes), language)

@@ -22,10 +22,7 @@ class Lexicon:
 
     def __init__(self, entries: Iterable[DictionaryEntry]) -> None:
         self._phonemes = {lookup_key(entry.word): entry.phonemes for entry in entries}
-        self._longest = 2 * max(map(len, self._phonemes), default=0)  # NFD may double the length
-
-    def __bool__(self) -> bool:
-        return bool(self._phonemes)
+        self._longest = 2 * max(map(len, self._phonemes))  # NFD may double the length
 
     def find(self, text: str, words: Sequence[Span]) -> Iterator[tuple[Span, str]]:
         """Yield the longest entries that cover whole words, from left to right."""

@@ -64,11 +64,6 @@ class Phonemizer:
             )
         return self._frontends[language]
 
-    def is_spelling(self, text: str, language: str) -> bool:
-        """Whether a pronunciation is ordinary words, although the front end takes IPA."""
-        frontend = self.frontend(language)
-        return isinstance(frontend, EspeakFrontend) and frontend.is_spelling(text)
-
     def phonemize(
         self, text: str, language: str | None = None, given: Mapping[Span, str] | None = None
     ) -> Sentence:

@@ -6,13 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from sifivits.text.chat_tags import without_chat_tags
+from sifivits.text.filters import join_broken_words, without_chat_tags
 from sifivits.text.frontends.base import normalize_whitespace
-from sifivits.text.hyphenation import join_broken_words
-from sifivits.text.markup import FIRST_MARKUP, MAX_MARKUP_CHARACTERS, MarkupReader
-from sifivits.text.mixed_markup import as_xml, parts_of, read_markdown
+from sifivits.text.markup import (
+    FIRST_MARKUP,
+    MAX_MARKUP_CHARACTERS,
+    MarkupReader,
+    as_xml,
+    parts_of,
+    read_markdown,
+)
 from sifivits.text.sentences import CLOSING_MARKS, complete_sentences, split_sentences
-from sifivits.text.ssml import OPENING, Break, MarkedText, Markup, SsmlDocument, parse_ssml
+from sifivits.text.ssml import OPENING, Break, MarkedText, Markup, Part, parse_ssml
 
 BLOCK_CHARACTERS = 4096  # a long text is read in blocks, so that the time grows in line with it
 _BLANK_LINE = re.compile(r"\n\s*\n")
@@ -72,35 +77,45 @@ class _Segmenter:
             self.raise_boundary(Boundary.PARAGRAPH)
 
 
-class _PlainText(_Segmenter):
+class _TextReader(_Segmenter):
     """Reads a text as it arrives. Markup is read only when its paragraph is complete."""
 
-    def __init__(self, language: str | None, *, reads_markup: bool, reads_italics: bool) -> None:
+    def __init__(self, language: str, *, reads_markup: bool, reads_italics: bool) -> None:
         super().__init__()
-        self.reads_italics = reads_italics
-        self.language, self.reader = language, MarkupReader() if reads_markup else None
+        self.language, self.reads_italics = language, reads_italics
+        self.markdown = MarkupReader() if reads_markup else None
         self.buffer, self.line, self._is_at_line_start = "", 1, True
 
     def read(self, *, is_last: bool) -> Iterator[TextSegment]:
         while True:
             # This prefix keeps a `-` in the middle of a line from starting a list.
             prefix = "" if self._is_at_line_start else "\u200b"
-            markup = self.reader and FIRST_MARKUP.search(prefix + self.buffer)
-            is_hiding = self.reader is not None and self.reader.is_hiding
+            markup = self.markdown and FIRST_MARKUP.search(prefix + self.buffer)
+            is_hiding = self.markdown is not None and self.markdown.is_hiding
             start = 0 if is_hiding else markup.start() - len(prefix) if markup else None
             if sentences := complete_sentences(self.buffer[:start], self.language):
                 self._take(sum(map(len, sentences)))
                 yield from self.segments(sentences)
-            elif start is None or self.reader is None or not self.buffer:
+            elif start is None or self.markdown is None or not self.buffer:
                 break
             elif end := self._paragraph_end(start, is_last=is_last):
                 paragraph = prefix + self._take(end)
                 ends_text = is_last and not self.buffer
-                yield from self._paragraph(self.reader, paragraph, is_last=ends_text)
+                yield from self._paragraph(self.markdown, paragraph, is_last=ends_text)
             else:
                 return
         if is_last:
             yield from self.segments(split_sentences(self.buffer, self.language), is_last=True)
+
+    def read_ssml(self, start: int, remainder: str) -> Iterator[TextSegment | Break]:
+        """Read the buffer, whose first SSML tag is at `start`, and the remainder of the text."""
+        before, rest = self.buffer[:start], self.buffer[start:] + remainder
+        # A whole SSML document must be valid XML. Single tags may stand in any text.
+        is_document = re.match(r"(?i)<(?:[?!]|speak)", rest)
+        parts, tag = parse_ssml(as_xml(before) + (rest if is_document else as_xml(rest)), self.line)
+        parts = read_markdown(parts, self.markdown, reads_italics=self.reads_italics)
+        for item in _ssml_segments(parts, self, tag or self.language):
+            yield item if isinstance(item, Break) else item._replace(language=tag)
 
     def _paragraph_end(self, start: int, *, is_last: bool) -> int | None:
         if blank := _BLANK_LINE.search(self.buffer, start, MAX_MARKUP_CHARACTERS):
@@ -111,9 +126,9 @@ class _PlainText(_Segmenter):
         return len(self.buffer) if is_last else None
 
     def _paragraph(
-        self, reader: MarkupReader, paragraph: str, *, is_last: bool
+        self, markdown: MarkupReader, paragraph: str, *, is_last: bool
     ) -> Iterator[TextSegment]:
-        blocks = list(reader.read(paragraph))
+        blocks = list(markdown.read(paragraph))
         starts_block = re.match(r"\s*(?:[-*+•>|]\s|[0-9]{1,2}[.)] |<(?:p|div|li)\b)", paragraph)
         for index, (is_heading, text) in enumerate(blocks):
             boundary = Boundary.HEADING if is_heading else Boundary.PARAGRAPH
@@ -140,7 +155,7 @@ def plain_segments(sentences: Iterable[str]) -> Iterator[TextSegment]:
 
 def split_text(
     text: str | Iterable[str],
-    language: str | None = "en",
+    language: str = "en",
     *,
     reads_markup: bool = True,
     reads_italics: bool = True,
@@ -152,25 +167,14 @@ def split_text(
     else:
         blocks = without_chat_tags(text) if reads_markup else iter(text)
     blocks = join_broken_words(blocks)
-    plain = _PlainText(language, reads_markup=reads_markup, reads_italics=reads_italics)
+    reader = _TextReader(language, reads_markup=reads_markup, reads_italics=reads_italics)
     for block in blocks:
-        plain.buffer += block
-        if tag := OPENING.search(plain.buffer):
-            before, rest = (
-                plain.buffer[: tag.start()],
-                plain.buffer[tag.start() :] + "".join(blocks),
-            )
-            # A whole SSML document must be valid XML. Single tags may stand in any text.
-            is_document = re.match(r"(?i)<(?:[?!]|speak)", rest)
-            document = parse_ssml(
-                as_xml(before) + (rest if is_document else as_xml(rest)), plain.line
-            )
-            parts = read_markdown(document.parts, plain.reader, reads_italics=reads_italics)
-            language = language and (document.language or language)
-            yield from _ssml_segments(document._replace(parts=parts), plain, language)
+        reader.buffer += block
+        if tag := OPENING.search(reader.buffer):
+            yield from reader.read_ssml(tag.start(), "".join(blocks))
             return
-        yield from plain.read(is_last=False)
-    yield from plain.read(is_last=True)
+        yield from reader.read(is_last=False)
+    yield from reader.read(is_last=True)
 
 
 def _in_blocks(text: str) -> Iterator[str]:
@@ -178,17 +182,16 @@ def _in_blocks(text: str) -> Iterator[str]:
 
 
 def _ssml_segments(
-    document: SsmlDocument, segmenter: _Segmenter, language: str | None
+    parts: Sequence[Part], segmenter: _Segmenter, language: str
 ) -> Iterator[TextSegment | Break]:
-    between, breaks = _split_at_breaks(document.parts)
+    between, breaks = _split_at_breaks(parts)
     for index, runs in enumerate(between):
         segments: list[TextSegment] = []
         groups = itertools.groupby(runs, lambda run: (run.markup.voice, run.markup.is_heading))
         for (_, is_heading), group in groups:
             boundary = Boundary.HEADING if is_heading else Boundary.NONE
             segmenter.raise_boundary(boundary)
-            found = _marked_segments(list(group), segmenter, language)
-            segments += (segment._replace(language=document.language) for segment in found)
+            segments += _marked_segments(list(group), segmenter, language)
             segmenter.raise_boundary(boundary)
         if with_words := [at for at, x in enumerate(segments) if re.search(r"\w", x.text)]:
             first, last = with_words[0], with_words[-1]
@@ -200,9 +203,7 @@ def _ssml_segments(
         yield from breaks[index : index + 1]
 
 
-def _split_at_breaks(
-    parts: Sequence[MarkedText | Break],
-) -> tuple[list[list[MarkedText]], list[Break]]:
+def _split_at_breaks(parts: Sequence[Part]) -> tuple[list[list[MarkedText]], list[Break]]:
     """Group the text before, between and after the breaks. Punctuation stays with its word."""
     between, breaks = [list[MarkedText]()], list[Break]()
     for part in parts:
@@ -218,11 +219,7 @@ def _split_at_breaks(
 
 
 def _marked_segments(
-    runs: Sequence[MarkedText],
-    segmenter: _Segmenter,
-    language: str | None,
-    *,
-    is_last: bool = False,
+    runs: Sequence[MarkedText], segmenter: _Segmenter, language: str, *, is_last: bool = False
 ) -> Iterator[TextSegment]:
     # Normalising whitespace keeps the visible characters in order, so their markup can be reused.
     visible = (run.markup for run in runs for x in run.text if normalize_whitespace(x))

@@ -19,14 +19,11 @@ FOOTNOTE = (
 )
 
 INLINE = re.compile(r"\[\[(\s*[^\s\[\]][^\[\]]*)\]\]")
-_OTHER_ENDS = rf"[。！？]+[」』）]*|\n\s*\n|{FORCED_END}"
 # French has a space before its closing quotation mark. Spaced dots are one ellipsis.
 _SENTENCE_END = re.compile(
     rf"(?<![.!?…])[.!?…।॥؟۔]++(?:\s»(?=\s)|[{CLOSING_MARKS}\]])*(?:{FOOTNOTE})?"
-    rf"\s++(?!»(?!\w)|\.(?!\w))|{_OTHER_ENDS}"
+    rf"\s++(?!»(?!\w)|\.(?!\w))|[。！？]+[」』）]*|\n\s*\n|{FORCED_END}"
 )
-_FORMAT_1_END = re.compile(rf"""(?<![.!?…])[.!?…]++["'”’»)\]]*\s+|{_OTHER_ENDS}""")
-_FORMAT_1_ABBREVIATION = re.compile(r"\b(Mr|Mrs|Ms|Dr|Prof|St|Jr|Sr|vs|e\.g|i\.e|[A-HJ-Z])\.\s+$")
 _LAST_WORD = re.compile(r"(?<![\w.'’])[\w.]{1,24}\Z")
 _NEXT_WORD = re.compile(
     rf"""["'“‘(]?(\w{{1,12}})(?=[^\w{FUTURE_TEXT}])(\.?)|[0-9]|{FUTURE_TEXT}\Z"""
@@ -36,19 +33,15 @@ _PART = re.compile(r".{1,2000}\Z|.{1000,1999}[\s、，]|.{2000}", re.DOTALL)
 _UNCLOSED = re.compile(r"\[\[[^\[\]]{0,1000}\]?\Z")
 
 
-def split_sentences(text: str, language: str | None = "en") -> Iterator[str]:
-    """Yield sentences that join back into the text. A sentence over 2,000 characters is split.
-
-    Without a language, use the rules by which prosody files of format 1 list their phrases.
-    """
+def split_sentences(text: str, language: str = "en") -> Iterator[str]:
+    """Yield sentences that join back into the text. A sentence over 2,000 characters is split."""
     masked = INLINE.sub(lambda match: "x" * len(match[0]), text)
-    candidates = (_SENTENCE_END if language else _FORMAT_1_END).finditer(masked)
-    ends = (end.end() for end in candidates if _is_end(end, language))
+    ends = (end.end() for end in _SENTENCE_END.finditer(masked) if _is_end(end, language))
     for start, end in itertools.pairwise(itertools.chain([0], ends, [len(text)])):
         yield from (text[slice(*part.span())] for part in _PART.finditer(masked, start, end))
 
 
-def complete_sentences(text: str, language: str | None) -> list[str]:
+def complete_sentences(text: str, language: str) -> list[str]:
     """Return the sentences whose ends cannot change when more text arrives."""
     unclosed = _UNCLOSED.search(text, max(0, len(text) - 1003))
     known = text[: unclosed.start() if unclosed else None]
@@ -80,10 +73,8 @@ def cap_length(symbols: Sequence[str], limit: int = MAX_SYMBOLS) -> Iterator[sli
     yield slice(start, len(symbols))
 
 
-def _is_end(mark: re.Match[str], language: str | None) -> bool:
+def _is_end(mark: re.Match[str], language: str) -> bool:
     text = mark.string
-    if language is None:
-        return not _FORMAT_1_ABBREVIATION.search(text, max(0, mark.start() - 8), mark.end())
     last = _LAST_WORD.search(text, max(0, mark.start() - 24), mark.start())
     after = text[mark.end() : mark.end() + 40]
     is_ellipsis = re.match(r"\.\.|…", mark[0]) or text.endswith(". ", 0, mark.start())

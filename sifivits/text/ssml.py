@@ -88,9 +88,7 @@ class Break(NamedTuple):
     seconds: float
 
 
-class SsmlDocument(NamedTuple):
-    parts: list[MarkedText | Break]
-    language: str | None
+Part = MarkedText | Break
 
 
 def emphasized(markup: Markup, level: float = EMPHASIS["moderate"]) -> Markup:
@@ -101,8 +99,8 @@ def emphasized(markup: Markup, level: float = EMPHASIS["moderate"]) -> Markup:
     )
 
 
-def parse_ssml(text: str, first_line: int = 1) -> SsmlDocument:
-    """Parse SSML. The outer <speak> tag is optional."""
+def parse_ssml(text: str, first_line: int = 1) -> tuple[list[Part], str | None]:
+    """Return the parts, and the language of the outer <speak> tag, which is optional."""
     builder, parser = _Builder(), expat.ParserCreate()
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = builder.open, builder.close
@@ -120,12 +118,12 @@ def parse_ssml(text: str, first_line: int = 1) -> SsmlDocument:
     breaks = [part for part in builder.parts if isinstance(part, Break)]
     if sum(part.seconds for part in breaks) > 3600 * MAX_BREAK_HOURS:
         raise UserError(f"SSML: the breaks add up to over {MAX_BREAK_HOURS} hours. Shorten them.")
-    return SsmlDocument(builder.parts, builder.language)
+    return builder.parts, builder.language
 
 
 class _Builder:
     def __init__(self) -> None:
-        self.parts: list[MarkedText | Break] = []
+        self.parts: list[Part] = []
         self.language: str | None = None
         self._markups = [Markup()]
         self._phonemes: str | None = None  # set while a <phoneme> tag is open
@@ -142,22 +140,20 @@ class _Builder:
             if self._has_speak_tag:
                 raise ValueError("there is a second <speak>. Put all the text in one <speak>")
             self.language, self._has_speak_tag = attributes.get("xml:lang"), True
-        elif tag in ("p", "s"):
+        elif tag in ENDS:
             self.add(ENDS[tag])
         elif tag == "break":
             joined = attributes == {"strength": "none"}
             self.parts.append(MarkedText(" ", markup) if joined else Break(_seconds(attributes)))
         elif tag == "prosody":
-            semitones, rate = _semitones(attributes.get("pitch")), _rate(attributes.get("rate"))
             # Numbers are relative to the text around them. Labels are relative to the voice.
-            semitones += 0 if attributes.get("pitch") in PITCHES else markup.semitones
-            rate *= 1 if attributes.get("rate") in RATES else markup.rate
-            decibels = _decibels(attributes.get("volume"))
-            decibels += 0 if attributes.get("volume") in VOLUMES else markup.decibels
-            formant = _semitones(attributes.get("formant"), "formant")
-            formant += 0 if attributes.get("formant") in PITCHES else markup.voice.formant
-            voice = markup.voice._replace(formant=formant)
-            markup = markup._replace(semitones=semitones, rate=rate, decibels=decibels, voice=voice)
+            formant = _semitones(attributes.get("formant"), markup.voice.formant, "formant")
+            markup = markup._replace(
+                semitones=_semitones(attributes.get("pitch"), markup.semitones, "pitch"),
+                rate=_rate(attributes.get("rate"), markup.rate),
+                decibels=_decibels(attributes.get("volume"), markup.decibels),
+                voice=markup.voice._replace(formant=formant),
+            )
         elif tag == "emphasis":
             level = EMPHASIS[_one_of(attributes, "level", EMPHASIS, "moderate")]
             markup = emphasized(markup, level)
@@ -183,7 +179,7 @@ class _Builder:
             self._phonemes = None
         elif tag == "sub" and markup.say_as and len(self.parts) == markup.say_as.number:
             self.add(markup.say_as.detail)  # it has no text of its own
-        elif tag in ("p", "s"):
+        elif tag in ENDS:
             self.add(ENDS[tag])
 
     def add(self, text: str) -> None:
@@ -218,34 +214,34 @@ def _seconds(attributes: dict[str, str]) -> float:
     return seconds
 
 
-def _semitones(written: str | None, name: str = "pitch") -> float:
+def _semitones(written: str | None, outer: float, name: str) -> float:
     if written is None or written in PITCHES:
-        return PITCHES[written or "default"]
+        return PITCHES[written] if written else outer
     size, unit = _amount(written)
     if unit in ("st", "±st"):
-        return size
+        return outer + size
     if unit == "±%" and size > -100:
-        return 12 * math.log2(1 + size / 100)
+        return outer + 12 * math.log2(1 + size / 100)
     raise _invalid(name, written, f"+2st, -10% or one of {some_of(PITCHES)}")
 
 
-def _rate(written: str | None) -> float:
+def _rate(written: str | None, outer: float) -> float:
     if written is None or written in RATES:
-        return RATES[written or "default"]
+        return RATES[written] if written else outer
     size, unit = _amount(written)
     rate = {"": size, "%": size / 100, "±%": 1 + size / 100}.get(unit, math.nan)
     if not rate > 0:
         raise _invalid("rate", written, f"80%, +20%, 1.2 or one of {some_of(RATES)}")
-    return rate
+    return outer * rate
 
 
-def _decibels(written: str | None) -> float:
+def _decibels(written: str | None, outer: float) -> float:
     if written is None or written in VOLUMES:
-        return VOLUMES[written or "default"]
+        return VOLUMES[written] if written else outer
     size, unit = _amount(written)
     if unit not in ("db", "±db") or not -120 <= size <= MAX_DB:
         raise _invalid("volume", written, f"-6dB, at most +{MAX_DB}dB, or {some_of(VOLUMES)}")
-    return size
+    return outer + size
 
 
 def _invalid(name: str, written: str, examples: str) -> ValueError:

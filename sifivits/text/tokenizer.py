@@ -200,7 +200,7 @@ class Tokenizer:
         for link in INLINE.finditer(segment.text) if self.normalizes else ():
             words = re.sub("[#_]", " ", link[1].rpartition("|")[2]).strip()
             is_phoneme_tag = segment.markup[link.start()].written is not None
-            if not is_phoneme_tag and self.phonemizer.is_spelling(words, language):
+            if not is_phoneme_tag and self.phonemizer.frontend(language).is_spelling(words):
                 yield link.span(), words
 
     def _with_known_marks(self, sentence: Sentence) -> Sentence:

@@ -2,9 +2,10 @@
 
 import operator
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
@@ -48,14 +49,21 @@ class Pronunciation(NamedTuple):
     placeholder: str
 
 
-class Frontend(Protocol):
+class Frontend(ABC):
+    @abstractmethod
     def phonemize(self, text: str) -> list[Phoneme]: ...
 
+    @abstractmethod
     def parse_pronunciation(self, phonemes: str) -> Pronunciation:
         """Parse a pronunciation that the user wrote."""
 
     def words(self, text: str) -> list[Span]:
         """Return the spans at whose edges a dictionary entry may start and end."""
+        return word_spans(text)
+
+    def is_spelling(self, text: str) -> bool:
+        """Whether a pronunciation is ordinary words, although the front end takes IPA."""
+        return False
 
 
 def is_pause(symbol: str) -> bool:

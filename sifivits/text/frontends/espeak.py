@@ -11,10 +11,10 @@ import regex
 from rapidfuzz.distance import Levenshtein
 
 from sifivits.text.frontends.base import (
+    Frontend,
     G2PError,
     Phoneme,
     Pronunciation,
-    Span,
     normalize_whitespace,
     splice,
     with_spans,
@@ -38,7 +38,7 @@ _SPELLING = regex.compile(rf"(?V1)(?!{_ARPABET})[\w '’.,!?&:/()\---[ɐ-˿ᵻ]]
 _IPA_SIGN = re.compile(r"[æðøœçŋħθβχ\u0303]|'(?![st]\b)|[aeiouy]:|[a-z]\.[a-z]")
 
 
-class EspeakFrontend:
+class EspeakFrontend(Frontend):
     def __init__(
         self, language: str, *, normalizes: bool = False, known: Container[str] | None = None
     ) -> None:
@@ -62,7 +62,6 @@ class EspeakFrontend:
         return self._with_homographs(text, phonemes) if has_homographs else phonemes
 
     def is_spelling(self, text: str) -> bool:
-        """Whether the text is ordinary words and not IPA."""
         if not _SPELLING.fullmatch(text):
             return False
         # The IPA of an English word needs more than plain letters. That of a Spanish word may not.
@@ -97,9 +96,6 @@ class EspeakFrontend:
         # A dot separates syllables in IPA, but the voice would take it for a full stop.
         symbols = ipa_symbols(phonemes.translate(str.maketrans("g':", "ɡˈː", ".")))
         return Pronunciation(list(map(Phoneme, symbols)), placeholder_for(symbols))
-
-    def words(self, text: str) -> list[Span]:
-        return word_spans(text)
 
 
 def read_phoneme_names(voice: str, names: str) -> str:
@@ -139,7 +135,7 @@ def _no_voice(language: str) -> str:
     return f"espeak has no voice {language!r}; use one of its codes, such as en-us, de or fr"
 
 
-def _ipa(voice: str, text: str) -> list[str]:
+def _ipa(voice: str, text: str) -> str:
     # The bridge would run the words on both sides of an ellipsis together.
     text = normalize_whitespace(text.replace("...", ", "))
     sentences = ("".join(sentence) for sentence in _espeak(voice, text))
@@ -148,7 +144,7 @@ def _ipa(voice: str, text: str) -> list[str]:
 
 @functools.lru_cache(maxsize=2**14)
 def _phonemize_word(voice: str, word: str) -> str:
-    return word if word in KEPT_MARKS else "".join(_ipa(voice, word))
+    return word if word in KEPT_MARKS else _ipa(voice, word)
 
 
 def _espeak(voice: str, text: str) -> list[list[str]]:

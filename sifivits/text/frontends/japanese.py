@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from sifivits.text.frontends.base import G2PError, Phoneme, Pronunciation, Span
+from sifivits.text.frontends.base import Frontend, G2PError, Phoneme, Pronunciation, Span
 from sifivits.text.frontends.plain import SpacedFrontend
 from sifivits.utils.extras import import_optional
 
@@ -31,7 +31,7 @@ _KANA = re.compile(r"[ァ-ヴ][ァ-ヴー]*")
 _KATAKANA = {code: code + 0x60 for code in range(ord("ぁ"), ord("ゔ") + 1)}
 
 
-class JapaneseFrontend:
+class JapaneseFrontend(Frontend):
     def __init__(self) -> None:
         self._jtalk = import_optional("pyopenjtalk", "ja")
 

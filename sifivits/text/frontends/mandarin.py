@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sifivits.text.frontends.base import G2PError, Phoneme, Pronunciation, Span, word_spans
+from sifivits.text.frontends.base import Frontend, G2PError, Phoneme, Pronunciation
 from sifivits.text.frontends.espeak import EspeakFrontend
 from sifivits.text.frontends.plain import SpacedFrontend
 from sifivits.utils.extras import import_optional
@@ -50,7 +50,7 @@ class _Syllable:
     tone: int
 
 
-class MandarinFrontend:
+class MandarinFrontend(Frontend):
     def __init__(self) -> None:
         self._pinyin = import_optional("pypinyin", "zh")
         self._convert = import_optional("pypinyin.contrib.tone_convert", "zh")
@@ -83,9 +83,6 @@ class MandarinFrontend:
         pairs = re.findall("([a-z]+)([1-5])", written)
         symbols = [Phoneme(x, int(tone)) for letters, tone in pairs for x in self._symbols(letters)]
         return Pronunciation(symbols, "他")
-
-    def words(self, text: str) -> list[Span]:
-        return word_spans(text)
 
     def _han(self, run: str, start: int) -> Iterator[Phoneme]:
         positions = [start + index for index, character in enumerate(run) if character != " "]

@@ -8,25 +8,21 @@ from typing import Literal
 
 from sifivits.text.frontends.base import (
     TONES,
+    Frontend,
     G2PError,
     Phoneme,
     Pronunciation,
     Span,
     normalize_whitespace,
     with_spans,
-    word_spans,
 )
 from sifivits.utils.extras import import_optional
 
 _TONED = re.compile(r"(?P<symbol>.+):(?P<tone>[0-9]{1,4})")
 
 
-def characters(text: str) -> list[str]:
-    return list(unicodedata.normalize("NFKC", text).lower())
-
-
-def romanized(text: str) -> list[str]:
-    return list(_romanizer()(text.lower()).lower())
+def characters(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).lower()
 
 
 @functools.cache
@@ -34,26 +30,21 @@ def _romanizer() -> Callable[[str], str]:
     return import_optional("uroman", "uroman").Uroman().romanize_string
 
 
-def lower_case(text: str) -> list[str]:
-    """Unlike NFKC, this does not split letters such as Thai's sara am."""
-    return list(text.lower())
-
-
-CHAR_STYLES: dict[str, Callable[[str], list[str]]] = {
+CHAR_STYLES: dict[str, Callable[[str], str]] = {
     "nfkc": characters,
-    "lower": lower_case,
-    "cased": list,
-    "romanized": romanized,
+    "lower": str.lower,  # unlike NFKC, this does not split letters such as Thai's sara am
+    "cased": str,
+    "romanized": lambda text: _romanizer()(text.lower()).lower(),
 }
 
 
-def ipa_symbols(text: str) -> list[str]:
-    """Split into code points, with separate diacritics, as the espeak front end does."""
-    return list(unicodedata.normalize("NFD", text))
+def ipa_symbols(text: str) -> str:
+    """Each code point is a symbol, and diacritics are separate, as in the espeak front end."""
+    return unicodedata.normalize("NFD", text)
 
 
-class CodePointFrontend:
-    def __init__(self, convert: Callable[[str], list[str]]) -> None:
+class CodePointFrontend(Frontend):
+    def __init__(self, convert: Callable[[str], str]) -> None:
         self._convert = convert
 
     def phonemize(self, text: str) -> list[Phoneme]:
@@ -63,11 +54,8 @@ class CodePointFrontend:
     def parse_pronunciation(self, phonemes: str) -> Pronunciation:
         return Pronunciation(self.phonemize(phonemes), "x")
 
-    def words(self, text: str) -> list[Span]:
-        return word_spans(text)
 
-
-class SpacedFrontend:
+class SpacedFrontend(Frontend):
     """Reads symbols separated by spaces. With tones, `sh:2` is the symbol `sh` in tone 2."""
 
     def __init__(self, *, toned: bool, slashed: bool = False) -> None:

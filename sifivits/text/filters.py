@@ -1,4 +1,4 @@
-"""Leaving out the reasoning, the tool calls and the control tags in the output of a chat model."""
+"""Filters for a text as it arrives: the tags of chat models, and words broken at a line's end."""
 
 import logging
 import re
@@ -16,9 +16,18 @@ _TAG = re.compile(
 _UNFINISHED = re.compile(r"`?(?:<(?:\|im_start\|>)?[/|｜\w▁]{0,26})?\Z")
 _LONGEST_TAG = 40
 
+CONTEXT = 40  # in characters
+# In "pre- and post-war", the hyphen stands for a part that is left out.
+_BREAK = re.compile(
+    r"(?<=[^\W\d_])[-‐\u00ad] ?\r?\n[ \t]{0,16}"
+    r"(?!(?:and|or|und|oder|bis|sowie|och|og|eller)\b)(?=[^\W\d_])"
+)
+_UNFINISHED_BREAK = re.compile(r"[-‐\u00ad] ?\r?(?:\n[ \t]{0,16}\w{0,5})?\Z")
+_COMPOUND_START = re.compile(r"(?i)(?:\b(?:well|self|half|(?:twen|thir|for|fif)ty)|\w-\w+)\Z")
+
 
 def without_chat_tags(blocks: Iterable[str]) -> Iterator[str]:
-    """Yield the text as it arrives. Only what may be the start of a tag is held back."""
+    """Leave out reasoning, tool calls and control tags. Only what may start a tag is held back."""
     blocks, buffer, line = iter(blocks), "", ""
     for block in blocks:
         buffer += block
@@ -54,3 +63,26 @@ def _skip(name: str, text: str, blocks: Iterator[str], *, starts_line: bool) -> 
             return f"<{name}>{text}", ""
     # The line breaks stay, so that an error in SSML names the right line.
     return " " + "\n" * text.count("\n", 0, end.start()), text[end.end() :]
+
+
+def join_broken_words(blocks: Iterable[str]) -> Iterator[str]:
+    """Join the words that a hyphen breaks. Only what may start a break is held back."""
+    seen = held = ""
+    for block in blocks:
+        text = seen + held + block
+        unfinished = _UNFINISHED_BREAK.search(text, max(len(seen), len(text) - CONTEXT))
+        end = unfinished.start() if unfinished else len(text)
+        yield _joined(text, len(seen), end)
+        seen, held = text[max(0, end - CONTEXT) : end], text[end:]
+    yield _joined(seen + held, len(seen), len(seen + held))
+
+
+def _joined(text: str, start: int, end: int) -> str:
+    parts = []
+    for found in _BREAK.finditer(text, start, end):
+        first = text[max(0, found.start() - CONTEXT) : found.start()]
+        is_name = first[-1].islower() and text[found.end()].isupper()  # as in "Anglo-Saxon"
+        keeps_hyphen = found[0][0] != "\u00ad" and (is_name or _COMPOUND_START.search(first))
+        parts.append(text[start : found.start() + bool(keeps_hyphen)])
+        start = found.end()
+    return "".join(parts) + text[start:end]
