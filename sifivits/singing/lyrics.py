@@ -53,8 +53,9 @@ def with_lyrics(
         elif not any(map(str.isalnum, token)):
             syllables[-1:] = [syllable + token for syllable in syllables[-1:]]  # also "fi - re"
         else:
-            count = 1 if is_hyphenated else count_syllables(token)
-            syllables += [token, *[NEXT_SYLLABLE] * (count - 1)]
+            # The words of an elision share a note, so each adds only its later syllables.
+            words = [] if is_hyphenated else re.findall("[^~‿]+", token)
+            syllables += [token, *[NEXT_SYLLABLE] * sum(count_syllables(x) - 1 for x in words)]
         if len(syllables) > len(notes):
             raise ScoreError(
                 f"{notes[-1].place}: the {counted(len(notes), 'note')} end at {token[:40]!r}, but "

@@ -129,7 +129,7 @@ class BertEncoder:
     def _revision(self, wanted: str | None) -> str:
         """Return the Hugging Face commit, or a hash of the weights in a local folder."""
         if not Path(self.name).is_dir():
-            if Path(self.name).is_absolute() or self.name.startswith("./"):
+            if Path(self.name).is_absolute() or self.name.startswith("."):
                 raise UserError(
                     f"data.context_model: {self.name} is not a folder. "
                     "Restore the folder, or restart with --context-model and its new path."

@@ -24,6 +24,7 @@ _SENTENCE_END = re.compile(
     rf"(?<![.!?…])[.!?…।॥؟۔]++(?:\s»(?=\s)|[{CLOSING_MARKS}\]])*(?:{FOOTNOTE})?"
     rf"\s++(?!»(?!\w)|\.(?!\w))|[。！？]+[」』）]*|\n\s*\n|{FORCED_END}"
 )
+_OTHER_SPACE = re.compile(rf"[^\S \n{FORCED_END}]")  # such as the no-break space after "Mr."
 _LAST_WORD = re.compile(r"(?<![\w.'’])[\w.]{1,24}\Z")
 _NEXT_WORD = re.compile(
     rf"""["'“‘(]?(\w{{1,12}})(?=[^\w{FUTURE_TEXT}])(\.?)|[0-9]|{FUTURE_TEXT}\Z"""
@@ -35,7 +36,7 @@ _UNCLOSED = re.compile(r"\[\[[^\[\]]{0,1000}\]?\Z")
 
 def split_sentences(text: str, language: str = "en") -> Iterator[str]:
     """Yield sentences that join back into the text. A sentence over 2,000 characters is split."""
-    masked = INLINE.sub(lambda match: "x" * len(match[0]), text)
+    masked = INLINE.sub(lambda match: "x" * len(match[0]), _OTHER_SPACE.sub(" ", text))
     ends = (end.end() for end in _SENTENCE_END.finditer(masked) if _is_end(end, language))
     for start, end in itertools.pairwise(itertools.chain([0], ends, [len(text)])):
         yield from (text[slice(*part.span())] for part in _PART.finditer(masked, start, end))
@@ -59,6 +60,12 @@ def is_ordinal(*, before: str, after: str, language: str) -> bool:
     word, cue = next_word[1], locale.pattern(r"(?i)(?:^|[.!?:] |\b<ORDINAL_CUE> )$")
     has_cue = cue.search(before) or word.lower() in locale.months or locale.is_a("RANKED", word)
     return bool(locale.code == "de" and has_cue and not locale.is_a("STARTER", word))
+
+
+def precedes_name(before: str, after: str, locale: Locale) -> bool:
+    """Whether "Dr." between two texts is surely a title, even if the name is "Who" or "No"."""
+    is_noun = locale.pattern("<BEFORE_NOUN>$").search(before)
+    return not is_noun and bool(re.match(rf" ?(?!I\b(?!\.))[A-Z{FUTURE_TEXT}]", after))
 
 
 def cap_length(symbols: Sequence[str], limit: int = MAX_SYMBOLS) -> Iterator[slice]:
@@ -103,7 +110,9 @@ def _ends_after_word(word: str, *, before: str, after: str, locale: Locale) -> b
 
     if len(word) == 1 and word.isupper() and locale.pattern(r"(?i)\b<LETTERED> $").search(before):
         return not goes_on
-    is_title = is_listed("TITLES") and not locale.is_a("STREET_OR_TITLE", word)
+    is_title = is_listed("TITLES") and (
+        not locale.is_a("STREET_OR_TITLE", word) or precedes_name(before, after, locale)
+    )
     if is_title or is_listed("LINKS") or is_listed("NOT_LAST"):
         return False
     if is_listed("BEFORE_NUMBERS") and has_number:

@@ -76,6 +76,7 @@ def test_a_dialogue_with_volume_and_emphasis(voice):
         ('<say-as interpret-as="ordinal">3</say-as>', "third"),
         ('<say-as interpret-as="date" format="dm">12/3</say-as>', "the twelfth of March"),
         ('<say-as interpret-as="telephone">12-3</say-as>', "one two, three"),
+        ('<say-as interpret-as="telephone">12-cats</say-as>', "one two, cats"),
         ('<sub alias="ma so">W3C</sub> <sub alias="ma so">X</sub>', "ma so ma so"),
     ],
 )

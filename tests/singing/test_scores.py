@@ -226,6 +226,7 @@ def test_given_lyrics(caplog):
     assert given("morning _ fi-re", blank) == ["morning", "+", "", "fi-", "re"]
     assert given("fi - re - y sky !", blank[:4]) == ["fi-", "re-", "y", "sky!"]
     assert given("new words", plain_notes("old", "", "ones")) == ["new", "", "words"]
+    assert given("this~morning is so fine", blank) == ["this~morning", "+", "is", "so", "fine"]
     assert not caplog.text
     assert given("so far", blank) == ["so", "far", "", "", ""]
     assert "from measure 3 on" in caplog.text

@@ -114,6 +114,14 @@ def test_espeak_makes_no_liaison_in_french_91():
             ["Meet at five P-M on October third at number ten, et cetera and so on."],
         ),
         ("en-us", "On Baker St. He left.", ["On Baker Street.", "He left."]),
+        ("en-us", "I watched Dr. Who.", ["I watched Doctor Who."]),
+        ("en-us", "I saw my Dr. He was kind.", ["I saw my Doctor.", "He was kind."]),
+        ("en-us", "Mr.\u00a0Smith is here.", ["Mister Smith is here."]),
+        ("en-us", "Great ★ food?Yes, 10/10.", ["Great food? Yes, ten out of ten."]),
+        ("en-us", "Meet at 14:30h.", ["Meet at fourteen thirty."]),
+        ("en-us", "1 kg or 1.0 kg", ["one kilogram or one point zero kilograms"]),
+        ("en-us", "978-3-16-14-0", ["nine seven eight, three, one six, one four, zero"]),
+        ("it", "1 ora, 1/2 ora, 1 casa, 1 zaino", ["un'ora, mezz'ora, una casa, uno zaino"]),
         ("en-us", "He paused—then left.", ["He paused, then left."]),
         ("en-us", "Please **open** the door. 😀👍🏽", ["Please open the door.", ""]),
         ("en-us", "<p>Hello.</p><script>x()\n\ny()</script>A &amp; B", ["Hello.", "A and B"]),
@@ -225,6 +233,8 @@ def test_mandarin(text, expected):
 def test_mandarin_numbers():
     said = spoken("2024年，3.5%，-105，¥20，7:05", "zh", "mandarin")
     assert said == ["二零二四年，百分之三点五，负一百零五，二十元，七点零五分"]
+    said = spoken("1990-1995年，10%-20%", "zh", "mandarin")
+    assert said == ["一九九零到一九九五年，百分之十到百分之二十"]
 
 
 PIECES = [

@@ -13,6 +13,7 @@ from sifivits.text.normalization.rules import (
     word_after,
     word_before,
 )
+from sifivits.text.sentences import precedes_name
 
 RULES = Rules()
 ROMAN = r"(?=[IVXLCDM])M{0,3}(?:C[MD]|D?C{0,3})(?:X[CL]|L?X{0,3})(?:I[XV]|V?I{0,3})(?<=[IVXLCDM])"
@@ -25,6 +26,8 @@ def _words(written: str, locale: Locale) -> str:
 @RULES.add(r"\b(St|Dr)\b(?<=<STREET_OR_TITLE>)\.?", needs_digit=False)
 def _street_or_title(match: Match, locale: Locale) -> str:
     title, street = locale.lists["street_or_title"][match[1]].split("/")
+    if match[1] == "Dr" and precedes_name(before(match), after(match), locale):
+        return title
     previous, following = word_before(match), word_after(match)
     follows_name = (previous.istitle() or previous[:1].isdigit()) and not any(
         locale.is_a(name, previous) for name in ("STARTER", "BEFORE_SAINT")
@@ -42,7 +45,10 @@ def _abbreviation(match: Match, locale: Locale) -> str:
     return _words(match[1], locale) + full_stop(match, locale)
 
 
-@RULES.add(r"(?<![\w.])(?<![A-Z]\. )(<TITLES>)(?:(?<=\.)|\.|(?= [A-ZÀ-Þ]\w))", needs_digit=False)
+# After an initial, one letter is another initial, and not a title such as the French "M.".
+@RULES.add(
+    r"(?<![\w.])(?!(?<=[A-Z]\. )\w\b)(<TITLES>)(?:(?<=\.)|\.|(?= [A-ZÀ-Þ]\w))", needs_digit=False
+)
 @RULES.add(r"(?<![\w.])(<LINKS>)(?:(?<=\.)|\.|(?![\w'’-]))", needs_digit=False)
 @RULES.add(r"(?<![\w.])(<BEFORE_NUMBERS>)\.?(?= ?\d| [IVX]+\b)", needs_digit=False)
 def _before_more(match: Match, locale: Locale) -> str:

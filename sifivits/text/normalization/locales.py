@@ -51,7 +51,7 @@ class Locale:
         self.has_names = bool(names)
         self.is_month_first = self.cldr.date_formats["long"].pattern.startswith("M")
         self._compiled: dict[str, re.Pattern[str]] = {}
-        self.name = functools.lru_cache(maxsize=1024)(self._name)
+        self._cached_name = functools.lru_cache(maxsize=1024)(self._name)
 
     def pattern(self, template: str) -> re.Pattern[str]:
         """Compile a pattern in which `<NAME>` stands for a class. A missing class never matches."""
@@ -122,14 +122,19 @@ class Locale:
         number = int(digits) + 2000 * (len(digits) == 2 and int(digits) < 10)
         return self.say("year", number, before, after) or digits
 
-    def _name(self, noun: str, count: Decimal, length: Length = "long") -> str | None:
+    def name(self, noun: str, count: Decimal, length: Length = "long") -> str | None:
         """A noun in the plural form for `count`, with `{}` in the place of the number.
 
         `noun` is a CLDR unit, a currency code, a power of ten, or a table's forms with slashes.
         """
+        # The key is a text, because 1 and 1.0 are equal numbers with different plural forms.
+        return self._cached_name(noun, str(count), length)
+
+    def _name(self, noun: str, digits: str, length: Length) -> str | None:
         import babel.numbers
         import babel.units
 
+        count = Decimal(digits)
         if "/" in noun:
             tags = [x for x in ("one", "few", "many") if x in self.cldr.plural_form.tags]
             forms = noun.split("/")

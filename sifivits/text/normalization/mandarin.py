@@ -37,6 +37,7 @@ def _date(match: Match, _locale: Locale) -> str:
 
 
 @RULES.add(r"(?<!\d)(?:\d{4}(?=年(?![前后来]|的历史))|(?:19|20(?!00))\d\d(?=年))")
+@RULES.add(r"(?<!\d)(?:19|20)\d\d(?=[-–~～到至]\d{4}年(?![前后]))")
 def _year(match: Match, _locale: Locale) -> str:
     return digits(match[0])
 
@@ -77,4 +78,4 @@ def _number(match: Match, _locale: Locale) -> str:
 def _minus_or_range(match: Match, _locale: Locale) -> str:
     if re.search("[A-Za-z]$", before(match)):
         return ""  # as in COVID-19
-    return "到" if before(match)[-1:].isdecimal() else "负"
+    return "到" if re.search(r"[\d%％℃]$", before(match)) else "负"

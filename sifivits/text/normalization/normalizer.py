@@ -30,7 +30,11 @@ _FOOTNOTE = re.compile(
 _PAUSE = Rule(
     re.compile(r"[—―]+|-{2,}(?![->])|(?<= )[-–](?= )|(?<=[^\W\d])–(?=[^\W\d])"), lambda _: ", "
 )
+# espeak reads the code of a sign such as ★, and spells the word beside it.
+_ORNAMENTS: Any = regex.compile(r"(?V1)[[■-➿]&&\p{So}--[♭♮♯]]+")
 _PUNCTUATION = [
+    # Without a space after the mark, espeak would run the two words together.
+    Rule(re.compile(r"(?<=[^\W\d])[?!](?=[A-Z][a-z])"), lambda match: match[0]),
     Rule(re.compile(r"(?:…|\.{3,})(?=[\"'”’»)]*$)"), lambda _: "."),
     Rule(re.compile(f"[{''.join(MARKS)}]"), lambda match: MARKS[match[0]]),
 ]
@@ -66,7 +70,8 @@ class Normalizer:
             if code == "zh" and self.frontend == "mandarin":
                 rules += mandarin.RULES.bind(locale_of(language))
             else:
-                rules += [*language_rules(language), _PAUSE, *_PUNCTUATION]
+                rules += [Rule(_ORNAMENTS, _leave_out), *language_rules(language)]
+                rules += [_PAUSE, *_PUNCTUATION]
         return rewrite(text, rules, fixed)
 
     def _foreign_word(self, match: Match, language: str) -> str | None:

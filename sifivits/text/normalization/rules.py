@@ -80,7 +80,8 @@ def rewrite(text: str, rules: Iterable[Rule], fixed: Mapping[Span, str | None]) 
         is_followed = _needs_space(text[end : end + 1]) and not _is_han(words[-1:])
         spaced = " " * is_joined + cased + " " * is_followed
         characters += [(character, (start, end)) for character in spaced]
-        copied = end
+        is_elided = words.endswith("'") and (start, end) not in fixed  # as in the Italian un'ora
+        copied = end + (is_elided and text.startswith(" ", end))
     kept: list[tuple[str, Span]] = []
     for character, span in characters:
         if character == "," and kept and kept[-1][0] == " ":

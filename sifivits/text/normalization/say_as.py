@@ -18,7 +18,8 @@ def spoken_as(text: str, say_as: SayAs, language: str) -> str:
         parts = re.findall(r"[0-9]+|[^\W\d_]+|[@._+#/]", text)
         return " ".join(locale.letters(part) or spelt(part, locale) for part in parts)
     if groups and kind in ("digits", "telephone"):
-        spoken = ", ".join(numbers.digit_by_digit(group, language) for group in groups)
+        parts = re.findall(r"[0-9]+|[^\W\d_]+", text)
+        spoken = ", ".join(numbers.digit_by_digit(part, language) or part for part in parts)
         return "+ " * text.startswith("+") + spoken
     suffix = r"(\.|<SUFFIXES>|[a-z]{1,3})?" * (kind == "ordinal")
     is_integer = locale.pattern(rf"(<WHOLE>|\d{{1,3}}( \d{{3}}){{1,3}}){suffix}").fullmatch(text)
