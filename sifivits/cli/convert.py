@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from sifivits.audio.io import check_bit_rate
-from sifivits.cli.outputs import AUDIO, F0_CURVE, Output, check_outputs
-from sifivits.cli.say import audio_output, write_speech
+from sifivits.cli.outputs import UNEDITED, Output, check_outputs, remember
+from sifivits.cli.say import STANDARD_OUTPUT, audio_output, given_options, write_speech
 from sifivits.data_utils.filelists.audio_paths import EXTENSIONS, files_in
 from sifivits.inference.f0_curve import save_f0
 from sifivits.inference.speech import Speech
@@ -23,9 +23,7 @@ def convert(arguments: Namespace) -> None:
     check_outputs([audio_output(arguments.output)], [arguments.voice, arguments.recording])
     check_bit_rate(arguments.output, arguments.bitrate)
     voice = Voice.load(arguments.voice, device=arguments.device)
-    options = {
-        x: getattr(arguments, x) for x in ("source", "target", "pitch", "f0_factor", "formant")
-    }
+    options = given_options(arguments, "source", "target", "pitch", "f0_factor", "formant")
     chunks = voice.convert_stream(arguments.recording, **options)
     write_speech(chunks, voice.sample_rate, arguments.output, kbps=arguments.bitrate)
 
@@ -34,7 +32,7 @@ def resynthesize(arguments: Namespace) -> None:
     jobs = _jobs(arguments.audio, arguments.output)
     if len(jobs) > 1 and (arguments.f0 or arguments.save_f0):
         raise UserError("An F0 curve belongs to one recording. Give only that recording.")
-    outputs = [*(Output(output, AUDIO) for _, output in jobs), Output(arguments.save_f0, F0_CURVE)]
+    outputs = [*(audio_output(output) for _, output in jobs), Output(arguments.save_f0, UNEDITED)]
     check_outputs(outputs, [arguments.voice, arguments.f0, *(source for source, _ in jobs)])
     check_bit_rate(jobs[0][1], arguments.bitrate)
     voice, failed = Voice.load(arguments.voice, device=arguments.device), 0
@@ -51,7 +49,8 @@ def resynthesize(arguments: Namespace) -> None:
 
 
 def _jobs(sources: list[Path], output: Path) -> list[tuple[Path, Path]]:
-    if output.suffix.lower() in EXTENSIONS and not output.is_dir():
+    is_file = output.suffix.lower() in EXTENSIONS and not output.is_dir()
+    if is_file or str(output) == STANDARD_OUTPUT:
         if len(sources) > 1 or sources[0].is_dir():
             raise UserError(f"There are several recordings, so -o names a folder, not {output}.")
         return [(sources[0], output)]
@@ -70,7 +69,7 @@ def _jobs(sources: list[Path], output: Path) -> list[tuple[Path, Path]]:
 
 
 def _write(voice: Voice, source: Path, output: Path, arguments: Namespace) -> None:
-    options = {name: getattr(arguments, name) for name in ("speaker", "pitch", "f0", "formant")}
+    options = given_options(arguments, "speaker", "pitch", "f0", "formant")
     resynthesized, contours = voice.resynthesize_stream(source, **options), []
 
     def chunks() -> Iterator[Speech]:
@@ -81,3 +80,4 @@ def _write(voice: Voice, source: Path, output: Path, arguments: Namespace) -> No
     write_speech(chunks(), voice.sample_rate, output, kbps=arguments.bitrate)
     if arguments.save_f0:
         save_f0(arguments.save_f0, np.concatenate(contours), voice.frame_seconds)
+        remember(arguments.save_f0)

@@ -65,7 +65,7 @@ def _identity(path: Path) -> object:
     # pathlib raises an error for a long name. Some drives on Windows give every file the inode 0.
     if os.path.exists(path) and path.stat().st_ino:  # noqa: PTH110
         return path.stat().st_dev, path.stat().st_ino
-    return os.path.realpath(path)
+    return os.path.normcase(os.path.realpath(path))
 
 
 def _check_writable(path: Path) -> None:
@@ -150,7 +150,6 @@ TIMESTAMPS = Kind("", _is_unedited, (".json", ".srt", ".vtt"))
 PROSODY = Kind("a prosody file", _is_json_with("text", "phrases"))
 CORPUS_REPORT = Kind("a corpus report", _is_json_with("kept", "skipped"))
 EVAL_REPORT = Kind("an evaluation report", _is_eval_report)
-F0_CURVE = Kind("an F0 curve", _starts_with(b"seconds,hz\n"))
 UNEDITED = Kind("", _is_unedited)
 SUSPECTS = Kind("a report of suspects", _is_json_with("clips", "suspects"))
 EDITED = Kind("", lambda _: False)  # the user is expected to edit such a file

@@ -1,4 +1,4 @@
-"""The commands that speak: `say`, `serve` and `ui`."""
+"""The commands that speak: `say`, `sing`, `serve` and `ui`."""
 
 import logging
 import os
@@ -10,9 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from sifivits.audio.io import Wave, check_bit_rate, encode_audio, write_chunks
-from sifivits.cli import outputs
 from sifivits.cli.arguments import DEFAULT_OUTPUT
-from sifivits.cli.outputs import AUDIO, TIMESTAMPS, Output, check_outputs, remember
+from sifivits.cli.outputs import (
+    AUDIO,
+    PROSODY,
+    TIMESTAMPS,
+    UNEDITED,
+    Output,
+    check_outputs,
+    remember,
+)
 from sifivits.cli.prompts import read_prompts
 from sifivits.inference.options import SpeechOptions
 from sifivits.inference.prosody import Prosody
@@ -35,27 +42,29 @@ def say(arguments: Namespace) -> None:
     _check_flags(arguments)
     if arguments.list:
         return _say_list(arguments)
-    text, options = _text(arguments), speech_options(arguments)
-    voice = load_voice(arguments, arguments.voice)
-    log_default_speaker(voice, arguments.speaker)
-    rate = arguments.sample_rate or voice.sample_rate
+    _check_outputs(arguments, [arguments.file, arguments.follow], edited=arguments.prosody)
+    text, options = _text(arguments), _speech_options(arguments)
+    voice = _load_voice(arguments, arguments.voice)
+    _log_default_speaker(voice, arguments.speaker)
     # The exact loudness of a file is known only when all of it is made.
     needs_whole = arguments.loudness is not None and str(arguments.output) != STANDARD_OUTPUT
-    if arguments.follow or arguments.save_prosody or needs_whole:
-        full_text = text if isinstance(text, str | Prosody) else "".join(text)
-        if arguments.follow and isinstance(full_text, str):
-            full_text = voice.prosody_of(
-                arguments.follow, full_text, source=arguments.source, language=arguments.language
-            )
-        speech = voice.say(full_text, **options)
-        write_speech([speech], rate, arguments.output, arguments.timestamps, arguments.bitrate)
-        if arguments.save_prosody and speech.prosody:
-            speech.prosody.save(arguments.save_prosody)
-            if arguments.prosody is None:  # otherwise the take has the edits of that file
-                remember(arguments.save_prosody)
-    else:
-        chunks = voice.stream(text, **options)
-        write_speech(chunks, rate, arguments.output, arguments.timestamps, arguments.bitrate)
+    if not (arguments.follow or arguments.save_prosody or needs_whole):
+        chunks, rate = voice.stream(text, **options), arguments.sample_rate or voice.sample_rate
+        return write_speech(chunks, rate, arguments.output, arguments.timestamps, arguments.bitrate)
+    full_text = text if isinstance(text, str | Prosody) else "".join(text)
+    if arguments.follow and isinstance(full_text, str):
+        full_text = voice.prosody_of(
+            arguments.follow, full_text, source=arguments.source, language=arguments.language
+        )
+    _write_take(voice.say(full_text, **options), arguments, has_edits=bool(arguments.prosody))
+
+
+def sing(arguments: Namespace) -> None:
+    _check_outputs(arguments, [arguments.score])
+    voice = _load_voice(arguments, arguments.voice)
+    _log_default_speaker(voice, arguments.speaker)
+    song = given_options(arguments, "lyrics", "part", "verse", "transpose", "tempo", "vibrato")
+    _write_take(voice.sing(arguments.score, **song, **_speech_options(arguments)), arguments)
 
 
 def serve(arguments: Namespace) -> None:
@@ -63,7 +72,7 @@ def serve(arguments: Namespace) -> None:
         import_optional(module, "serve")
     from sifivits.server import app
 
-    load, origins = partial(load_voice, arguments), arguments.allow_origin
+    load, origins = partial(_load_voice, arguments), arguments.allow_origin
     app.serve(arguments.voices, load, host=arguments.host, port=arguments.port, origins=origins)
 
 
@@ -72,14 +81,10 @@ def ui(arguments: Namespace) -> None:
     from sifivits.ui import app
 
     places = list(map(local_voice, arguments.places))
-    app.serve(places, partial(load_voice, arguments), port=arguments.port)
+    app.serve(places, partial(_load_voice, arguments), port=arguments.port)
 
 
 def _check_flags(arguments: Namespace) -> None:
-    def given(*names: str) -> list[str]:
-        flags = {name: "TEXT" if name == "text" else f"--{name}" for name in names}
-        return [f.replace("_", "-") for n, f in flags.items() if getattr(arguments, n) is not None]
-
     for names in [
         ("text", "file", "list", "prosody"),
         ("follow", "list", "prosody"),
@@ -87,27 +92,38 @@ def _check_flags(arguments: Namespace) -> None:
         ("retake", "list"),
         ("bitrate", "list"),
     ]:
-        if len(flags := given(*names)) > 1:
+        given = given_options(arguments, *names)
+        flags = ["TEXT" if name == "text" else f"--{name.replace('_', '-')}" for name in given]
+        if len(flags) > 1:
             raise UserError(f"{' and '.join(flags)} cannot be used together. Give one.")
     if arguments.source is not None and not arguments.follow:
         raise UserError(
             "--from names the source speaker of a recording. Add --follow, or leave --from out."
         )
-    if arguments.list:
-        return
+
+
+def _check_outputs(arguments: Namespace, inputs: list[Path], edited: Path | None = None) -> None:
+    """The prosody file `edited` may be overwritten by its new version, which has its edits."""
+    if str(arguments.save_prosody) == STANDARD_OUTPUT:
+        raise UserError("--save-prosody cannot write to standard output. Name a file.")
     check_bit_rate(arguments.output, arguments.bitrate)
-    # A prosody file may be overwritten by its new version, which has its edits.
-    is_update = arguments.prosody == arguments.save_prosody
+    is_update = edited == arguments.save_prosody
     wanted = [
         audio_output(arguments.output),
         Output(arguments.timestamps, TIMESTAMPS),
-        Output(arguments.save_prosody, outputs.PROSODY if is_update else outputs.UNEDITED),
+        Output(arguments.save_prosody, PROSODY if is_update else UNEDITED),
     ]
-    edited = None if is_update else arguments.prosody
-    inputs = [arguments.voice, arguments.file, arguments.follow, arguments.dictionary, edited]
-    check_outputs(wanted, inputs)
-    if str(arguments.save_prosody) == STANDARD_OUTPUT:
-        raise UserError("--save-prosody cannot write to standard output. Name a file.")
+    kept = [arguments.voice, arguments.dictionary, *inputs, None if is_update else edited]
+    check_outputs(wanted, kept)
+
+
+def _write_take(speech: Speech, arguments: Namespace, *, has_edits: bool = False) -> None:
+    rate = speech.sample_rate
+    write_speech([speech], rate, arguments.output, arguments.timestamps, arguments.bitrate)
+    if arguments.save_prosody and speech.prosody:
+        speech.prosody.save(arguments.save_prosody)
+        if not has_edits:
+            remember(arguments.save_prosody)
 
 
 def audio_output(path: Path) -> Output:
@@ -132,24 +148,21 @@ def _text(arguments: Namespace) -> TextSource:
     return read_text_stream(sys.stdin.buffer, "standard input")
 
 
-def speech_options(arguments: Namespace) -> dict[str, Any]:
+def given_options(arguments: Namespace, *names: str) -> dict[str, Any]:
     """A flag that is not given leaves the default to `Voice`."""
-    values = {name: vars(arguments).get(name) for name in SpeechOptions.__annotations__}
-    return {name: value for name, value in values.items() if value is not None}
+    return {name: value for name in names if (value := vars(arguments).get(name)) is not None}
 
 
-def load_voice(arguments: Namespace, path: Path) -> Voice:
-    return Voice.load(
-        path,
-        device=arguments.device,
-        dictionary=arguments.dictionary,
-        context_model=arguments.context_model,
-        skip_unknown=arguments.skip_unknown,
-        normalize=arguments.normalize,
-    )
+def _speech_options(arguments: Namespace) -> dict[str, Any]:
+    return given_options(arguments, *SpeechOptions.__annotations__)
 
 
-def log_default_speaker(voice: Voice, speaker: str | None) -> None:
+def _load_voice(arguments: Namespace, path: Path) -> Voice:
+    names = ("device", "dictionary", "context_model", "skip_unknown", "normalize")
+    return Voice.load(path, **given_options(arguments, *names))
+
+
+def _log_default_speaker(voice: Voice, speaker: str | None) -> None:
     if speaker is None and len(voice.speakers) > 1:
         log.info(
             "Speaking as the first of %s. Use --speaker to choose another.", some_of(voice.speakers)
@@ -157,13 +170,13 @@ def log_default_speaker(voice: Voice, speaker: str | None) -> None:
 
 
 def _say_list(arguments: Namespace) -> None:
-    folder, options = arguments.output, speech_options(arguments)
+    folder, options = arguments.output, _speech_options(arguments)
     if str(folder) == STANDARD_OUTPUT or folder.suffix.lower() in AUDIO.suffixes:
         raise UserError(f"--list writes a file for each row, so -o names a folder, not {folder}.")
     suffix = arguments.timestamps and "." + str(arguments.timestamps).lower().lstrip(".")
     if suffix and suffix not in FORMATS:
         raise UserError("With --list, --timestamps names only the format: json, srt or vtt.")
-    voice = load_voice(arguments, arguments.voice)
+    voice = _load_voice(arguments, arguments.voice)
     prompts, faults = read_prompts(arguments.list, folder, voice.speakers)
     total = len(prompts) + len(faults)
     wanted = [Output(prompt.output, AUDIO) for prompt in prompts]
@@ -174,7 +187,7 @@ def _say_list(arguments: Namespace) -> None:
     for fault in faults:
         log.warning("%s Skipped.", fault)
     if not all(prompt.speaker for prompt in prompts):
-        log_default_speaker(voice, arguments.speaker)
+        _log_default_speaker(voice, arguments.speaker)
     elif arguments.speaker is not None:
         log.info("%s says every row, instead of the speakers in the filelist.", arguments.speaker)
     row_keys = ("speaker", "language", "style") if voice.styles else ("speaker", "language")

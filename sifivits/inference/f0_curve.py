@@ -1,5 +1,6 @@
 """F0 curves in files, for resynthesis. `docs/conversion.md` describes the forms."""
 
+import io
 import logging
 import os
 import re
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sifivits.inference.prosody import MAX_HZ, MIN_HZ
 from sifivits.utils.delimiters import split_cells
 from sifivits.utils.errors import UserError
-from sifivits.utils.files import read_text, write_text
+from sifivits.utils.files import atomic_write, read_bytes, read_text, write_text
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +64,16 @@ def load_f0(
 
 
 def save_f0(path: Path, f0: NDArray[np.float32], frame_seconds: float) -> None:
+    if path.suffix.lower() == ".npy":
+        with atomic_write(path) as file:
+            return np.save(file, f0)
     rows = (f"{(frame + 0.5) * frame_seconds:.6f},{hz:.3f}\n" for frame, hz in enumerate(f0))
     write_text(path, f"{HEADER}\n{''.join(rows)}")
 
 
 def _read(path: Path) -> ArrayLike:
     if path.suffix.lower() == ".npy":
-        return np.load(path, allow_pickle=False)
+        return np.load(io.BytesIO(read_bytes(path)), allow_pickle=False)
     rows: list[list[float]] = []
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         if not line.strip(' \t,;"') or line.lstrip().startswith(("#", "```")):

@@ -10,7 +10,6 @@ from sifivits.batch import Pitch, TextBatch
 from sifivits.commons import Gaussian, Noise
 from sifivits.inference.prosody import MAX_PHRASE_SECONDS, PhonemeProsody, phrase_of
 from sifivits.inference.reference_audio import ReferenceAudio, in_windows
-from sifivits.inference.speaker_stats import embed_speaker
 from sifivits.modules import monotonic_alignment
 from sifivits.text.symbols import TokenSequence
 from sifivits.utils.errors import UserError
@@ -26,7 +25,7 @@ def align_reference(
 ) -> list[list[PhonemeProsody]]:
     """Return the timing and pitch of one phrase for each token sequence."""
     model, counts = reference.model, [len(tokens.ids) for tokens in sequences]
-    synthesizer, speaker = model.synthesizer, embed_speaker(model, reference.speaker)
+    synthesizer, speaker = model.synthesizer, model.embed(reference.speaker)
     frame_seconds = synthesizer.config.audio.hop_length / synthesizer.config.audio.sample_rate
     _check_length(reference, sum(counts), frame_seconds)
 

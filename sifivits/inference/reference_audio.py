@@ -32,7 +32,6 @@ from sifivits.config.keys import with_values
 from sifivits.config.schema import Config
 from sifivits.inference.backends.torch import TorchBackend
 from sifivits.inference.options import SpeakerWeights
-from sifivits.inference.speaker_stats import embed_speaker, median_f0
 from sifivits.inference.speech import Speech
 from sifivits.utils.errors import RecordingError, UserError
 
@@ -86,7 +85,7 @@ class ReferenceAudio(NamedTuple):
     @torch.no_grad()
     def latent(self, window: slice) -> Tensor:
         """Encode a window of frames with the posterior encoder (z), [1, latent, frames]."""
-        synthesizer, speaker = self.model.synthesizer, embed_speaker(self.model, self.speaker)
+        synthesizer, speaker = self.model.synthesizer, self.model.embed(self.speaker)
         wave = torch.from_numpy(self.wave.read(window))[None].to(synthesizer.device)
         pitch = slice_pitch(self.pitch, window, synthesizer.device)
         return synthesizer.autoencoder.encode(wave, pitch, speaker.vector)
@@ -94,7 +93,7 @@ class ReferenceAudio(NamedTuple):
     @torch.no_grad()
     def prior_latent(self, window: slice) -> Tensor:
         """Encode a window of frames into the space of the prior (z_p), [1, latent, frames]."""
-        latent, speaker = self.latent(window), embed_speaker(self.model, self.speaker)
+        latent, speaker = self.latent(window), self.model.embed(self.speaker)
         pitch = slice_pitch(self.pitch, window, latent.device)
         return self.model.synthesizer.map_latent(latent, pitch, speaker)
 
@@ -163,7 +162,7 @@ def _nearest_speaker(model: TorchBackend, hz: float | None) -> SpeakerWeights:
     speakers = np.eye(len(model.voice.speakers), dtype=np.float32)
     if len(speakers) == 1:
         return speakers[0]
-    index = int(np.argmin([abs(np.log(median_f0(model, s) / hz)) for s in speakers])) if hz else 0
+    index = int(np.argmin([abs(np.log(model.speaking_hz(s) / hz)) for s in speakers])) if hz else 0
     log.info("The source speaker is %s, the nearest in pitch.", model.voice.speakers[index])
     return speakers[index]
 

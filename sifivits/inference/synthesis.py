@@ -8,17 +8,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sifivits.audio.levels import block_power
+from sifivits.audio.f0 import continuous_f0
 from sifivits.controls import NO_CONTROLS, NumpyControls, as_row
-from sifivits.inference import formants, prosody
+from sifivits.inference import prosody
 from sifivits.inference.backends.base import Backend, SynthesisOptions, SynthesisResult
 from sifivits.inference.options import check_ranges, parse_speaker, parse_style, style_weights
+from sifivits.inference.postprocessing import (
+    amplified,
+    formant_ratio,
+    sped_up,
+    trim_edges,
+    with_volume,
+)
 from sifivits.inference.prosody import Pauses, PhonemeProsody, Prosody
 from sifivits.inference.speech import Speech, TimedToken, concatenate
 from sifivits.inference.takes import TakeSeeds, sentence_texts
-from sifivits.text.frontends.base import Phoneme, is_pause
+from sifivits.text.frontends.base import Phoneme
 from sifivits.text.normalization.normalizer import DASHES
-from sifivits.text.questions import question_rise, rising_f0
+from sifivits.text.questions import question_rise
 from sifivits.text.segments import Boundary, TextSegment
 from sifivits.text.ssml import Break, Markup, VoiceChoice
 from sifivits.text.symbols import (
@@ -32,21 +39,12 @@ from sifivits.text.words import PhonemeGroup, group_phonemes, written_words
 from sifivits.utils.errors import BrokenVoiceError, UserError, counted
 
 DASH_STRETCH = 1.7
-BLOCK_SECONDS = 0.004
-SILENCE_DB = 35  # below the loudest block
-RELEASE_SECONDS = 0.1  # how far a word may sound beyond its aligned start and end
+RISE_SEMITONES = 6.0  # at the end of a yes/no question
 
 
 class Chunk(NamedTuple):
     speech: Speech
     phrase: list[PhonemeProsody] | None  # None for a break
-
-
-class TrimmedAudio(NamedTuple):
-    audio: NDArray[np.float32]  # [frames * hop]
-    f0: NDArray[np.float32]  # [frames]
-    boundaries: NDArray[np.float64]  # [symbols, 2], in samples
-    trailing_silence: int  # in samples
 
 
 def synthesize(
@@ -63,20 +61,17 @@ class SynthesisSession:
         self,
         backend: Backend,
         options: SynthesisOptions,
-        controls: NumpyControls = NO_CONTROLS,
+        *,
+        pauses: Pauses | None,
         take: Prosody | None = None,
-        pauses: Pauses | None = None,
     ) -> None:
-        """`controls` apply to every token sequence. `take` gives each one its times and pitch."""
-        phrases = None if take is None else take.phrases
-        self._options, self._controls, self._phrases = options, controls, phrases
-        self._stretches_melody = take is not None and take.stretched
-        self._backend, self._voice, self._pauses = backend, backend.voice, pauses
-        self._follows_pitch = backend.voice.follows_pitch
+        """`take` gives each token sequence its times and pitch, as one phrase."""
+        self._backend, self._voice, self._options = backend, backend.voice, options
+        self._pauses, self._take = pauses, take
         audio = backend.voice.config.audio
         self._rate, self._hop = audio.sample_rate, audio.hop_length
         self._seeds = TakeSeeds(options.seed, options.retakes)
-        self._level = prosody.mean_log_f0(x for phrase in phrases or () for x in phrase)
+        self._level = take and prosody.mean_log_f0(x for phrase in take.phrases for x in phrase)
         self._samples_done = self._phrases_done = 0
         self._trailing_silence = 0  # in samples; they count towards a break that follows
         self._check_pitch(self._controls_of_voice(VoiceChoice()))
@@ -91,8 +86,8 @@ class SynthesisSession:
                 yield from self._sentence(item)
             elif words := written_words(item.sentence, item.segment.markup):
                 yield self._silence(0, [word.text for word in words])
-        if self._phrases is not None and self._phrases_done < len(self._phrases):
-            raise self._wrong_phrase_count(f"only {self._phrases_done}")
+        if self._take and self._phrases_done < len(self._take.phrases):
+            raise _wrong_phrase_count(self._take, f"only {self._phrases_done}")
         self._seeds.check_numbers(self._seeds.sentences.number)
 
     def checked(
@@ -127,32 +122,21 @@ class SynthesisSession:
         return Chunk(self._speech(audio, np.zeros(frames, np.float32), words, []), None)
 
     def _sentence(self, tokenized: TokenizedSentence) -> Iterator[Chunk]:
-        segment = tokenized.segment
+        segment, last = tokenized.segment, len(tokenized.sequences) - 1
         words = deque(written_words(tokenized.sentence, segment.markup))
         sentence_times: list[tuple[float, float]] = []  # of the sentence's phonemes so far
-        latest = self._time()
-        can_rise = self._follows_pitch and self._intonation > 0 and self._phrases is None
-        rise = question_rise(tokenized.sentence) & can_rise & (not self._voice.has_learnt_questions)
+        latest, rise = self._time(), question_rise(tokenized.sentence)
         for index, (phonemes, tokens) in enumerate(tokenized.sequences):
             symbols = [phoneme.symbol for phoneme in phonemes]
             own_rise = rise[len(sentence_times) :][: len(phonemes)]
-            controls = self._controls_for(phonemes, segment)
-            result = self._synthesize(tokens, controls, self._formant(segment.markup[0]), own_rise)
-            result = with_volume(result, [_markup_of(x, segment).decibels for x in phonemes])
-            pause, lead, tail = self._pauses_around(segment, index, len(tokenized.sequences))
-            followed_f0 = result.f0 if self._follows_pitch else None
-            phrase = prosody.phrase_of(
-                symbols, result.durations, followed_f0, self._hop / self._rate
-            )
-            if self._phrases is not None:
-                result = self._with_given_levels(result, phrase)
+            result, phrase = self._phrase(tokens, phonemes, segment, own_rise)
+            pause, lead, tail = self._pauses_around(segment, first=index == 0, last=index == last)
             audio, f0, boundaries, self._trailing_silence = trim_edges(
                 result,
                 symbols,
                 self._rate,
                 cut_start=(segment.after_break and index == 0) or pause,
-                cut_end=(segment.before_break and index == len(tokenized.sequences) - 1)
-                or tail is not None,
+                cut_end=(segment.before_break and index == last) or tail is not None,
             )
             margins = np.array([lead, tail or 0])
             audio, f0 = np.pad(audio, margins * self._hop), np.pad(f0, margins)
@@ -167,41 +151,75 @@ class SynthesisSession:
             timed_phonemes = [_timed(group, times, latest) for group in group_phonemes(symbols)]
             yield Chunk(self._speech(audio, f0, finished, timed_phonemes), phrase)
 
-    @property
-    def _intonation(self) -> float:
-        return self._controls.intonation.item()
-
-    def _synthesize(
+    def _phrase(
         self,
         tokens: TokenSequence,
-        controls: NumpyControls,
-        formant: float,
+        phonemes: Sequence[Phoneme],
+        segment: TextSegment,
         rise: NDArray[np.bool_],
-    ) -> SynthesisResult:
-        ratio = formants.formant_ratio(formant)
+    ) -> tuple[SynthesisResult, list[PhonemeProsody]]:
+        """Speak one token sequence, and describe its prosody. `rise` marks a question's end."""
+        voice, symbols = self._voice, [phoneme.symbol for phoneme in phonemes]
+        markups = [segment.markup[min(x.span[0], len(segment.markup) - 1)] for x in phonemes]
+        controls = self._controls_for(phonemes, markups, segment)
+        formant = self._formant(segment.markup[0])
+        ratio = formant_ratio(formant)
+        options = self._options._replace(
+            speed=self._options.speed / ratio, seed=self._seeds.of(tokens)
+        )
+        if given := self._next_phrase(symbols):
+            controls = self._with_given_prosody(controls, given, options.speed)
+            # The given times have had the speed before they were rounded.
+            controls = controls._replace(stretches=controls.stretches * ratio)
+            options = options._replace(speed=1)
         controls = controls._replace(shifts=controls.shifts - formant)
         self._check_pitch(controls)
-        speed = self._options.speed / ratio
-        if self._phrases is not None:  # given times have had the speed before they were rounded
-            speed, controls = 1, controls._replace(stretches=controls.stretches * ratio)
-        options = self._options._replace(speed=speed, seed=self._seeds.of(tokens))
-        if rise.any():  # the rise starts from the melody that the voice gives to the statement
-            plain = controls._replace(shifts=NO_CONTROLS.shifts, intonation=NO_CONTROLS.intonation)
-            statement = self._backend.synthesize(tokens, plain, options._replace(semitones=0))
-            slots, _ = to_slot_durations(statement.durations)
-            glide = rising_f0(statement.f0, start=sum(slots[: 1 + int(rise.argmax())]))
-            controls = controls._replace(given_f0=as_row(glide))
+        can_rise = voice.follows_pitch and options.intonation > 0 and not voice.has_learnt_questions
+        if can_rise and rise.any() and not given:
+            controls = self._with_rise(tokens, controls, options, symbol=int(rise.argmax()))
         result = self._backend.synthesize(tokens, controls, options)
         check_audio(result.audio, self._backend.path)
-        return formants.sped_up(result, formant)
+        result = with_volume(sped_up(result, formant), [markup.decibels for markup in markups])
+        followed_f0 = result.f0 if voice.follows_pitch else None
+        spoken = prosody.phrase_of(symbols, result.durations, followed_f0, self._hop / self._rate)
+        return self._with_given_levels(result, given, spoken) if given else result, spoken
+
+    def _with_rise(
+        self, tokens: TokenSequence, controls: NumpyControls, options: SynthesisOptions, symbol: int
+    ) -> NumpyControls:
+        """The rise starts at `symbol`, from the melody that the voice gives to the statement."""
+        intonation = min(options.intonation, 1)
+        plain = controls._replace(shifts=NO_CONTROLS.shifts, intonation=as_row(intonation))
+        statement = self._backend.synthesize(tokens, plain, options._replace(semitones=0))
+        slots, _ = to_slot_durations(statement.durations)
+        glide = rising_f0(statement.f0, sum(slots[: 1 + symbol]), RISE_SEMITONES * intonation)
+        if intonation == 1:
+            return controls._replace(given_f0=as_row(glide))
+        # Less intonation draws a statement to the speaker's median, but not a given F0. So the
+        # question takes its whole melody, which is already scaled, from the statement.
+        melody = np.where(glide > 0, glide, continuous_f0(statement.f0))
+        return controls._replace(given_f0=as_row(melody), intonation=NO_CONTROLS.intonation)
+
+    def _with_given_prosody(
+        self, controls: NumpyControls, given: Sequence[PhonemeProsody], speed: float
+    ) -> NumpyControls:
+        controls = prosody.prosody_to_controls(given, controls, self._hop / self._rate * speed)
+        if self._take and self._take.stretched:
+            controls = controls._replace(stretches=as_row(0))
+        if self._level and (own := prosody.mean_log_f0(given)):
+            # Less intonation also brings the phrases to one level, as it does without a file.
+            shift = max(1 - controls.intonation.item(), 0) * 12 * (self._level - own)
+            controls = controls._replace(shifts=controls.shifts + shift)
+        return controls
 
     def _with_given_levels(
-        self, result: SynthesisResult, spoken: Sequence[PhonemeProsody]
+        self,
+        result: SynthesisResult,
+        given: Sequence[PhonemeProsody],
+        spoken: Sequence[PhonemeProsody],
     ) -> SynthesisResult:
         """Apply the volume and the silence of the given phrase, and copy them to `spoken`."""
-        assert self._phrases is not None
-        given, speed = self._phrases[self._phrases_done - 1], self._options.speed
-        gains = list[float]()
+        gains, speed = list[float](), self._options.speed
         slots, _ = to_slot_durations(result.durations)
         for wanted, phoneme, frames in zip(given, spoken, slots, strict=True):
             volume = wanted.volume or [1.0]
@@ -212,13 +230,12 @@ class SynthesisSession:
         margins = (seconds * self._rate / self._hop).round().astype(int)
         durations = result.durations.copy()
         durations[[0, -1]] += margins
-        audio = np.pad(
-            _amplified(result.audio, gains) if gains else result.audio, margins * self._hop
-        )
-        return SynthesisResult(audio, durations, np.pad(result.f0, margins))
+        audio = amplified(result.audio, gains) if gains else result.audio
+        audio, f0 = np.pad(audio, margins * self._hop), np.pad(result.f0, margins)
+        return SynthesisResult(audio, durations, f0)
 
     def _pauses_around(
-        self, segment: TextSegment, index: int, count: int
+        self, segment: TextSegment, *, first: bool, last: bool
     ) -> tuple[bool, int, int | None]:
         """Whether a pause comes first, its frames, and the frames that replace the final silence.
 
@@ -226,80 +243,59 @@ class SynthesisSession:
         """
         if self._pauses is None:
             return False, 0, None
-        has_pause, speed = index == 0 and segment.boundary > Boundary.NONE, self._options.speed
+        has_pause, speed = first and segment.boundary > Boundary.NONE, self._options.speed
         lead = self._break_frames(self._pauses.at(segment.boundary) / speed) if has_pause else 0
-        if not (segment.is_followed and index == count - 1):
+        if not (segment.is_followed and last):
             return has_pause, lead, None
         shortest = min(self._pauses.at(Boundary.CLAUSE), self._pauses.paragraph) / speed
         return has_pause, lead, max(int(shortest * self._rate / self._hop) - 1, 0)
 
     def _controls_of_voice(self, choice: VoiceChoice) -> NumpyControls:
-        options, controls, styles = (
-            self._options,
-            self._controls,
-            self._voice.config.model.styles or (),
-        )
-        check_ranges("In the SSML, ", style_strength=choice.style_strength)
-        if choice.speaker is not None:
-            controls = controls._replace(
-                blend=as_row(parse_speaker(choice.speaker, self._voice.speakers))
-            )
+        """SSML's <voice> overrides the speaker and the style of the options."""
+        options, styles = self._options, self._voice.config.model.styles or ()
+        speaker, strength = choice.speaker, choice.style_strength
+        check_ranges("In the SSML, ", style_strength=strength)
+        blend = options.blend if speaker is None else parse_speaker(speaker, self._voice.speakers)
         style = options.style if choice.style is None else parse_style(choice.style, styles)
-        strength = (
-            options.style_strength if choice.style_strength is None else choice.style_strength
+        strength = options.style_strength if strength is None else strength
+        return NO_CONTROLS._replace(
+            blend=NO_CONTROLS.blend if blend is None else as_row(blend),
+            style=as_row(style_weights(style, strength, len(styles))),
+            intonation=as_row(options.intonation),
         )
-        return controls._replace(style=as_row(style_weights(style, strength, len(styles))))
 
-    def _controls_for(self, phonemes: Sequence[Phoneme], segment: TextSegment) -> NumpyControls:
-        options, markups = self._options, [_markup_of(phoneme, segment) for phoneme in phonemes]
+    def _controls_for(
+        self, phonemes: Sequence[Phoneme], markups: Sequence[Markup], segment: TextSegment
+    ) -> NumpyControls:
         for markup in set(markups):
             self._check_markup(markup)
         stretches = interpolate_for_blanks([1 / markup.rate for markup in markups])
-        # A dash is read as a comma, whose pause is then lengthened.
-        dashes = [x.symbol in ", " and segment.text[x.span[0]] in DASHES for x in phonemes]
-        dashes = [
-            is_dash or (phoneme.symbol == " " and follows_dash)
-            for phoneme, is_dash, follows_dash in zip(
-                phonemes, dashes, [False, *dashes], strict=False
-            )
-        ]
-        if self._pauses and "," in (phoneme.symbol for phoneme in phonemes):
-            stretches *= np.where(repeat_for_blanks([False, *dashes, False]), DASH_STRETCH, 1)
-        controls = self._controls_of_voice(segment.markup[0].voice)._replace(
+        symbols = np.array([phoneme.symbol for phoneme in phonemes])
+        if self._pauses and "," in symbols:
+            # A dash is read as a comma, whose pause is then lengthened with the space after it.
+            found = [x.symbol in ", " and segment.text[x.span[0]] in DASHES for x in phonemes]
+            dashes = np.array(found)
+            dashes[1:] |= dashes[:-1] & (symbols[1:] == " ")
+            stretches *= np.where(repeat_for_blanks(np.pad(dashes, 1)), DASH_STRETCH, 1)
+        return self._controls_of_voice(segment.markup[0].voice)._replace(
             stretches=as_row(stretches),
             shifts=as_row(interpolate_for_blanks([markup.semitones for markup in markups])),
         )
-        if phrase := self._next_phrase([phoneme.symbol for phoneme in phonemes]):
-            speed = options.speed / formants.formant_ratio(self._formant(segment.markup[0]))
-            controls = prosody.prosody_to_controls(phrase, controls, self._hop / self._rate * speed)
-            if self._stretches_melody:
-                controls = controls._replace(stretches=as_row(0))
-            if self._level and (own := prosody.mean_log_f0(phrase)):
-                # Less intonation also brings the phrases to one level, as it does without a file.
-                shift = max(1 - self._intonation, 0) * 12 * (self._level - own)
-                controls = controls._replace(shifts=controls.shifts + shift)
-        return controls
 
     def _next_phrase(self, symbols: Sequence[str]) -> Sequence[PhonemeProsody] | None:
-        if self._phrases is None:
+        if self._take is None:
             return None
-        if self._phrases_done == len(self._phrases):
-            raise self._wrong_phrase_count("more")
-        phrase = self._phrases[self._phrases_done]
+        if self._phrases_done == len(self._take.phrases):
+            raise _wrong_phrase_count(self._take, "more")
+        phrase = self._take.phrases[self._phrases_done]
         self._phrases_done += 1
         prosody.check_phrase(phrase, symbols, self._phrases_done, self._options.speed)
         return phrase
 
     def _check_pitch(self, controls: NumpyControls) -> None:
         shifted = self._options.semitones or self._options.formant or controls.shifts.any()
-        if shifted or controls.given_f0.any() or self._intonation != 1:
+        if shifted or controls.given_f0.any() or self._options.intonation != 1:
             self._voice.require_pitch_control()
-
-    def _wrong_phrase_count(self, in_text: str) -> UserError:
-        return UserError(
-            f"prosody: it has {counted(len(self._phrases or ()), 'phrase')}, but its text has "
-            f"{in_text}. Edit only times and pitch, or save it again."
-        )
 
     def _time(self, more_samples: float = 0) -> float:
         return round((self._samples_done + float(more_samples)) / self._rate, 4)
@@ -316,24 +312,18 @@ class SynthesisSession:
         return Speech(audio, self._rate, f0, start, tuple(words), tuple(phonemes))
 
 
-def _markup_of(phoneme: Phoneme, segment: TextSegment) -> Markup:
-    return segment.markup[min(phoneme.span[0], len(segment.markup) - 1)]
+def rising_f0(f0: NDArray[np.float32], start: int, semitones: float) -> NDArray[np.float32]:
+    """A glide [frames] that replaces a statement's `f0` from the frame `start`. Before it, 0.
 
-
-def with_volume(result: SynthesisResult, decibels: Sequence[float]) -> SynthesisResult:
-    """Apply a gain for each symbol. A sentence that would clip is turned down as a whole."""
-    if not any(decibels):
-        return result
-    gains = 10 ** (np.array(decibels) / 20)
-    by_frame = np.repeat(interpolate_for_blanks(gains.tolist()), result.durations)
-    return result._replace(audio=_amplified(result.audio, by_frame.tolist()))
-
-
-def _amplified(audio: NDArray[np.float32], by_frame: Sequence[float]) -> NDArray[np.float32]:
-    hop = len(audio) // len(by_frame)
-    by_sample = np.interp(np.arange(len(audio)) / hop - 0.5, range(len(by_frame)), by_frame)
-    audio = audio * by_sample.astype(np.float32)
-    return audio / max(1, np.abs(audio).max())
+    Only shifting the statement's end would leave its fall in place.
+    """
+    voiced, frames = np.flatnonzero(f0), np.arange(len(f0))
+    if not len(voiced) or voiced[-1] <= start:
+        return np.zeros_like(f0)
+    first = np.interp(start, voiced, f0[voiced])
+    last = np.maximum(first, np.median(f0[voiced])) * 2 ** (semitones / 12)
+    progress = np.interp(frames, [start, voiced[-1]], [0, 1]) ** 1.5  # it is steepest at the end
+    return (first * (last / first) ** progress * (frames >= start)).astype(np.float32)
 
 
 def check_audio(audio: NDArray[np.float32], voice: Path) -> None:
@@ -345,46 +335,11 @@ def check_audio(audio: NDArray[np.float32], voice: Path) -> None:
         )
 
 
-def trim_edges(
-    result: SynthesisResult, symbols: Sequence[str], rate: int, *, cut_start: bool, cut_end: bool
-) -> TrimmedAudio:
-    """Cut the silence that a break replaces. The first or last word then reaches to the cut."""
-    hop, block = len(result.audio) // len(result.f0), round(BLOCK_SECONDS * rate)
-    boundaries, margin = symbol_boundaries(result.durations) * hop, RELEASE_SECONDS * rate
-    first, last = np.flatnonzero([not is_pause(symbol) for symbol in symbols])[[0, -1]]
-    onset, offset = _speech_range(
-        result.audio, block, boundaries[first, 0] - margin, boundaries[last, 1] + margin
+def _wrong_phrase_count(take: Prosody, in_text: str) -> UserError:
+    return UserError(
+        f"prosody: it has {counted(len(take.phrases), 'phrase')}, but its text has {in_text}. "
+        "Edit only times and pitch, or save it again."
     )
-    left, right = onset if cut_start else 0, offset if cut_end else len(result.audio)
-
-    audio = result.audio[left:right].copy()
-    fade = np.linspace(0, 1, min(len(audio), block // 2) + 2)[1:-1]
-    if cut_start:
-        audio[: len(fade)] *= fade
-        boundaries[: first + 1, 0] = boundaries[:first, 1] = left
-    if cut_end:
-        audio[-len(fade) :] *= fade[::-1]
-        boundaries[last:, 1] = boundaries[last + 1 :, 0] = right
-    audio = np.pad(audio, (0, -len(audio) % hop))
-    f0 = np.append(result.f0, np.float32(0))[round(left / hop) :][: len(audio) // hop]
-    return TrimmedAudio(audio, f0, boundaries.clip(left, right) - left, left + len(audio) - offset)
-
-
-def symbol_boundaries(durations: NDArray[np.int64]) -> NDArray[np.float64]:
-    """[ids] -> each symbol's start and end [symbols, 2], in frames. Neighbours share a blank."""
-    slots, blanks = to_slot_durations(durations)
-    middles = (slots.cumsum() - blanks / 2)[:-1]
-    return np.stack([middles[:-1], middles[1:]], axis=1)
-
-
-def _speech_range(
-    audio: NDArray[np.float32], block: int, low: float, high: float
-) -> tuple[int, int]:
-    """The samples from the first block that is not silent to the last, between `low` and `high`."""
-    starts = np.arange(0, len(audio), block)
-    power = block_power(audio, block) * ((low <= starts) & (starts < high))
-    loud = starts[~(power < power.max() * 10 ** (-SILENCE_DB / 10))]  # never empty, even with NaN
-    return int(loud[0]), min(int(loud[-1]) + block, len(audio))
 
 
 def _timed(group: PhonemeGroup, times: Sequence[tuple[float, float]], default: float) -> TimedToken:

@@ -13,12 +13,10 @@ from sifivits.checkpoint.builtin import voice_path
 from sifivits.checkpoint.metadata import VoiceMetadata
 from sifivits.config.keys import with_values
 from sifivits.config.schema import DEFAULT_NOISE_SCALE
-from sifivits.controls import NO_CONTROLS, as_row
 from sifivits.inference.backends import load_backend
 from sifivits.inference.backends.base import Backend, SynthesisOptions
 from sifivits.inference.backends.onnx import OnnxBackend
 from sifivits.inference.f0_curve import F0Source
-from sifivits.inference.mastering import master
 from sifivits.inference.options import (
     Speaker,
     SpeakerWeights,
@@ -29,6 +27,7 @@ from sifivits.inference.options import (
     parse_speaker,
     parse_style,
 )
+from sifivits.inference.postprocessing import master
 from sifivits.inference.prosody import Pauses, Prosody
 from sifivits.inference.singer import Singer, SongOptions
 from sifivits.inference.speech import Location, Speech, concatenate
@@ -311,7 +310,7 @@ class Voice:
     ) -> Iterator[Chunk]:
         check_options(options)
         weights, seed = self._speaker_weights(options.get("speaker")), options.get("seed")
-        noise = text.noise if isinstance(text, Prosody) else None
+        noise, pauses = text.noise if isinstance(text, Prosody) else None, _pauses(text, options)
         settings = SynthesisOptions(
             speaker=0 if weights is None else int(weights.argmax()),
             semitones=options.get("pitch", 0.0),
@@ -320,16 +319,15 @@ class Voice:
             seed=None if seed is None else int(seed),
             style=parse_style(options.get("style"), self.styles),
             style_strength=options.get("style_strength", 1.0),
+            # One speaker is no blend, so that an export without that input can speak.
+            blend=weights if weights is not None and weights.max() < 1 else None,
+            intonation=options.get("intonation", 1.0),
             formant=_formant(text, options),
             retakes=parse_retakes(options),
         )
         if settings.style_strength != 1 and not settings.style and self.styles:
             log.info("style_strength changes only a style other than %s.", self.styles[0])
-        controls = NO_CONTROLS._replace(intonation=as_row(options.get("intonation", 1.0)))
-        if weights is not None:
-            controls = controls._replace(blend=as_row(weights * (weights.max() < 1)))
-
-        language, pauses, take = options.get("language"), _pauses(text, options), None
+        language, take = options.get("language"), None
         if isinstance(text, Prosody):
             take, sentences = text, self._sentences_of(text, language or text.language)
         else:
@@ -338,7 +336,7 @@ class Voice:
                 text, language, reads_italics=self._metadata.follows_pitch
             )
             sentences = self._tokenizer.tokenize(parts, language)
-        session = SynthesisSession(self._backend, settings, controls, take, pauses)
+        session = SynthesisSession(self._backend, settings, pauses=pauses, take=take)
         return session.chunks(session.checked(sentences) if check_first else sentences)
 
     def _sentences_of(

@@ -14,10 +14,9 @@ from torch import Tensor
 from sifivits.batch import Pitch
 from sifivits.commons import FixedNoise, Gaussian, interpolate_time
 from sifivits.inference.f0_curve import F0Source, load_f0
-from sifivits.inference.formants import formant_ratio, stream_sped_up
 from sifivits.inference.options import SpeakerWeights
+from sifivits.inference.postprocessing import formant_ratio, stream_sped_up
 from sifivits.inference.reference_audio import ReferenceAudio, in_windows, median_of, slice_pitch
-from sifivits.inference.speaker_stats import embed_speaker, median_f0, prior_bank
 from sifivits.inference.speech import Speech
 from sifivits.inference.synthesis import check_audio
 from sifivits.models.speakers import Speaker
@@ -35,30 +34,27 @@ KEPT_DETAIL = 0.5
 def convert(
     reference: ReferenceAudio, target: SpeakerWeights, semitones: float | None, formant: float = 0.0
 ) -> Iterator[Speech]:
-    synthesizer, speaker = reference.model.synthesizer, embed_speaker(reference.model, target)
-    config, device = synthesizer.config, synthesizer.device
-    shift_to_target = _shift_to(reference, target)
+    model, median = reference.model, median_of(reference.pitch)
+    synthesizer, speaker = model.synthesizer, model.embed(target)
+    shift_to_target = 12 * math.log2(model.speaking_hz(target) / median) if median else 0.0
     if semitones or formant:
-        reference.model.voice.require_pitch_control()
-    if not reference.model.voice.follows_pitch:
+        model.voice.require_pitch_control()
+    if not model.voice.follows_pitch:
         semitones = 0.0  # its latent holds the pitch
     elif semitones is None:
         semitones = shift_to_target
         log.info("The pitch moves by %+.1f semitones, to the target speaker's pitch.", semitones)
     pitch = _shifted(reference.pitch, semitones)
     # As in synthesis, a flow that does not follow shifts gets the speaker's usual pitch.
-    flow_pitch = (
-        pitch if config.model.flow.follows_shift else _shifted(reference.pitch, shift_to_target)
-    )
-    source_priors, target_priors = (
-        prior_bank(reference.model, weights) for weights in (reference.speaker, target)
-    )
+    follows_shift = synthesizer.config.model.flow.follows_shift
+    flow_pitch = pitch if follows_shift else _shifted(reference.pitch, shift_to_target)
+    source_priors, target_priors = model.prior_bank(reference.speaker), model.prior_bank(target)
 
     def converted_latent(window: slice) -> Tensor:
         prior_latent = map_frames(
             reference.prior_latent(window), source=source_priors, target=target_priors
         )
-        own_pitch = slice_pitch(flow_pitch, window, device)
+        own_pitch = slice_pitch(flow_pitch, window, synthesizer.device)
         return synthesizer.map_latent(prior_latent, own_pitch, speaker, inverse=True)
 
     chunks = _vocode(reference, converted_latent, pitch, speaker, formant)
@@ -75,7 +71,7 @@ def resynthesize(
     if f0 is not None:
         curve = load_f0(f0, pitch.f0[0].numpy(), audio.hop_length / audio.sample_rate)
         pitch = Pitch(*(values[None] for values in Pitch.from_f0(curve)))
-    speaker = embed_speaker(reference.model, reference.speaker)
+    speaker = reference.model.embed(reference.speaker)
     pitch, gain = _shifted(pitch, semitones), 1 / reference.wave.gain
     return _vocode(reference, reference.latent, pitch, speaker, formant, gain)
 
@@ -138,11 +134,6 @@ def map_frames(prior_latent: Tensor, *, source: Gaussian, target: Gaussian) -> T
     """
     weights = log_likelihoods(prior_latent, source).softmax(2).mT  # [1, phonemes, frames]
     return target.mean @ weights + KEPT_DETAIL * (prior_latent - source.mean @ weights)
-
-
-def _shift_to(reference: ReferenceAudio, target: SpeakerWeights) -> float:
-    median = median_of(reference.pitch)
-    return 12 * math.log2(median_f0(reference.model, target) / median) if median else 0.0
 
 
 def _shifted(pitch: Pitch, semitones: float) -> Pitch:

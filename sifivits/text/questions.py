@@ -1,4 +1,4 @@
-"""The rising intonation of a yes/no question, for a voice that has not learnt it."""
+"""Finding a yes/no question and the phonemes that rise in it."""
 
 import re
 
@@ -11,7 +11,7 @@ from sifivits.text.languages import base_language
 from sifivits.text.sentences import CLOSING_MARKS
 
 MIN_QUESTIONS = 30  # in the training clips. With this many, the voice's own intonation is kept
-RISE_SEMITONES, MIN_RISE_SYMBOLS, MAX_RISE_SYMBOLS = 6.0, 4, 10
+MIN_RISE_SYMBOLS, MAX_RISE_SYMBOLS = 4, 10
 # A question that starts with one of these words falls like a statement. A language without a list
 # gets no rise, because its two kinds of question cannot be told apart.
 QUESTION_WORDS = {
@@ -62,17 +62,3 @@ def question_rise(sentence: Sentence) -> NDArray[np.bool_]:
     stress = max((at for at, symbol in enumerate(symbols) if symbol == "ˈ"), default=len(symbols))
     start = np.clip(stress, end - MAX_RISE_SYMBOLS, end - MIN_RISE_SYMBOLS)
     return np.arange(len(symbols)) >= start
-
-
-def rising_f0(f0: NDArray[np.float32], start: int) -> NDArray[np.float32]:
-    """A glide [frames] that replaces a statement's `f0` from the frame `start`. Before it, 0.
-
-    Only shifting the statement's end would leave its fall in place.
-    """
-    voiced, frames = np.flatnonzero(f0), np.arange(len(f0))
-    if not len(voiced) or voiced[-1] <= start:
-        return np.zeros_like(f0)
-    first = np.interp(start, voiced, f0[voiced])
-    last = np.maximum(first, np.median(f0[voiced])) * 2 ** (RISE_SEMITONES / 12)
-    progress = np.interp(frames, [start, voiced[-1]], [0, 1]) ** 1.5  # it is steepest at the end
-    return (first * (last / first) ** progress * (frames >= start)).astype(np.float32)

@@ -11,8 +11,7 @@ from sifivits.inference.voice import Voice
 from sifivits.ui.about import about
 from sifivits.ui.events import gr, message_box, on
 from sifivits.ui.registry import VoiceRegistry
-from sifivits.ui.sing_tab import sing_tab
-from sifivits.ui.tabs import NEAREST, VoiceControls, compare_tab, convert_tab, speak_tab
+from sifivits.ui.tabs import NEAREST, VoiceControls, compare_tab, convert_tab, sing_tab, speak_tab
 from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -3,6 +3,7 @@
 import functools
 import html
 import logging
+import random
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
 else:
     gr = import_optional("gradio", "ui")
 
-__all__ = ["Values", "gr", "message_box", "number", "on"]
+__all__ = ["Controls", "Values", "gr", "message_box", "number", "on", "options_of"]
 
 log = logging.getLogger(__name__)
 
 Values = dict[Any, Any]  # by component
+Controls = dict[str, Any]  # components, by the keyword argument of `Voice` that each one sets
 
+RANDOM_SEEDS = 10**6  # few enough digits to type one again
 COLOURS, NOTE_COLOUR = {logging.ERROR: "#dc2626", logging.WARNING: "#d97706"}, "#9ca3af"
 
 
@@ -37,6 +40,20 @@ def render_messages(records: Iterable[logging.LogRecord]) -> str:
         f'background: var(--background-fill-secondary)">{html.escape(text)}</p>'
         for text, level in levels.items()
     )
+
+
+def options_of(values: Values, controls: Controls) -> dict[str, Any]:
+    """An empty box for text gives None."""
+    options: dict[str, Any] = {}
+    for name, control in controls.items():
+        value = values[control]
+        if isinstance(control, gr.Slider):
+            options[name] = number(values, control)
+        elif name == "seed":  # a random one is drawn here, so that the label can name it
+            options[name] = random.randrange(RANDOM_SEEDS) if value is None else round(value)
+        else:
+            options[name] = (value or "").strip() or None
+    return options
 
 
 def number(values: Values, slider: gr.Slider) -> float:

@@ -1,8 +1,7 @@
-"""The Speak, Convert and Compare tabs."""
+"""The Speak, Sing, Convert and Compare tabs."""
 
 import logging
 import os
-import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,17 +10,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sifivits.audio.decoding import UnusableAudioError, sample_rate_of
-from sifivits.ui.events import Values, gr, message_box, number, on
+from sifivits.singing.formats import SUFFIXES
+from sifivits.ui.events import Controls, Values, gr, message_box, number, on, options_of
 from sifivits.ui.plot import render_speech
 from sifivits.ui.registry import VoiceRegistry
-from sifivits.ui.takes import Take, converted_take, spoken_take
-from sifivits.utils.errors import RecordingError, UserError
+from sifivits.ui.takes import Take
+from sifivits.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
 NEAREST = ("The nearest in pitch", "")  # a choice's label and value
 LISTED_CHARACTERS = 80  # of a sentence
-RANDOM_SEEDS = 10**6  # few enough digits to type one again
 
 
 class VoiceControls(NamedTuple):
@@ -30,14 +29,9 @@ class VoiceControls(NamedTuple):
     style: gr.Dropdown
     style_strength: gr.Slider
 
-
-class SpeechControls(NamedTuple):
-    text: gr.Textbox
-    pitch: gr.Slider
-    formant: gr.Slider
-    intonation: gr.Slider
-    speed: gr.Slider
-    seed: gr.Number
+    def style_options(self, values: Values) -> dict[str, Any]:
+        controls = {"style": self.style, "style_strength": self.style_strength}
+        return options_of(values, controls) if values[self.style] else {}
 
 
 class Result(NamedTuple):
@@ -57,7 +51,8 @@ class Result(NamedTuple):
 def speak_tab(registry: VoiceRegistry, voice: VoiceControls) -> None:
     with gr.Row():
         with gr.Column(scale=1):
-            controls, button = _speech_controls(), gr.Button("Speak", variant="primary")
+            text, controls = _speech_controls()
+            button = gr.Button("Speak", variant="primary")
         with gr.Column(scale=2):
             messages, result = message_box("speak-messages"), result_panel("Speech")
             with gr.Row(equal_height=True):
@@ -68,38 +63,71 @@ def speak_tab(registry: VoiceRegistry, voice: VoiceControls) -> None:
     def speak(values: Values, *, step: int = 0) -> Values:
         """`step` moves the chosen sentence to its next or its previous take."""
         name, chosen = values[voice.checkpoint], values[sentence]
-        texts = registry.voice(name).sentences(values[controls.text] or "")
+        texts = registry.voice(name).sentences(values[text] or "")
         takes = Counter(x for x in map(int, (values[retakes] or "").split()) if x <= len(texts))
-        if values[controls.seed] is None:
+        if values[controls["seed"]] is None:
             if step:
                 raise UserError("A retake needs a seed. Enter the seed that the label shows.")
             takes.clear()
         chosen = chosen if chosen in range(1, len(texts) + 1) else 1
         takes[chosen] += step
         numbers = list(takes.elements())
-        [take] = _speak(registry, [name], values, voice, controls, numbers)
-        choices = [(f"{at}. {text[:LISTED_CHARACTERS]}", at) for at, text in enumerate(texts, 1)]
+        options = options_of(values, controls) | {"retake": sorted(numbers)}
+        take = _speak(registry, name, values[text], values, voice, options)
+        choices = [(f"{at}. {line[:LISTED_CHARACTERS]}", at) for at, line in enumerate(texts, 1)]
         listed = gr.update(choices=choices, value=chosen)
         return result.showing(take) | {sentence: listed, retakes: " ".join(map(str, numbers))}
 
     def speak_again(values: Values) -> Values:
-        return speak(values) if (values[controls.text] or "").strip() else {}
+        return speak(values) if (values[text] or "").strip() else {}
 
-    def retake(values: Values) -> Values:
-        return speak(values, step=1)
-
-    def previous_take(values: Values) -> Values:
-        return speak(values, step=-1)
-
-    inputs, outputs = [*voice, *controls, sentence, retakes], [*result, sentence, retakes]
+    inputs = [*voice, text, *controls.values(), sentence, retakes]
+    outputs = [*result, sentence, retakes]
     releases = [control.release for control in inputs if isinstance(control, gr.Slider)]
     for events, handler in [
         ([button.click], speak),
         (releases, speak_again),
-        ([retake_button.click], retake),
-        ([undo_button.click], previous_take),
+        ([retake_button.click], lambda values: speak(values, step=1)),
+        ([undo_button.click], lambda values: speak(values, step=-1)),
     ]:
         on(events, handler, inputs=inputs, outputs=outputs, messages=messages, progress_on=result)
+
+
+def sing_tab(registry: VoiceRegistry, voice: VoiceControls) -> None:
+    with gr.Row():
+        with gr.Column(scale=1):
+            score = gr.File(label=f"Score ({', '.join(SUFFIXES)})", height=150, elem_id="score")
+            lyrics = gr.Textbox(label="Lyrics", lines=2, placeholder="Those of the score")
+            with gr.Row():  # Gradio's box for a number cannot start empty, so these take text
+                part = gr.Textbox(label="Part", placeholder="The first with lyrics", min_width=80)
+                verse = gr.Textbox(label="Verse", placeholder="By the repeats", min_width=80)
+                tempo = gr.Textbox(label="Tempo", placeholder="As written", min_width=80)
+            controls: Controls = {"part": part, "verse": verse, "tempo": tempo}
+            controls["transpose"] = gr.Slider(-24, 24, 0, step=1, label="Transpose, in semitones")
+            controls["vibrato"] = gr.Slider(0, 4, 1, step=0.1, label="Vibrato")
+            controls["seed"], button = _seed_box(), gr.Button("Sing", variant="primary")
+        with gr.Column(scale=2):
+            messages, result = message_box("sing-messages"), result_panel("Song")
+
+    def sing(values: Values) -> Values:
+        if not values[score]:
+            raise UserError("There is no score. Upload one.")
+        path, name = Path(values[score]["path"]), values[voice.checkpoint]
+        options, speaker = options_of(values, controls), values[voice.speaker]
+        for key, kind in {"verse": int, "tempo": float}.items():
+            try:
+                options[key] = options[key] and kind(options[key])
+            except ValueError as error:
+                message = f'The box "{controls[key].label}" holds {options[key]!r}. Give a number.'
+                raise UserError(message) from error
+        options |= voice.style_options(values)
+        words = (values[lyrics] or "").strip() or None
+        with without_upload_folder(path):
+            song = registry.voice(name).sing(path, lyrics=words, speaker=speaker, **options)
+        return result.showing(Take(song, registry.label(name), speaker, options, path.stem))
+
+    inputs = [*voice, score, lyrics, *controls.values()]
+    on([button.click], sing, inputs=inputs, outputs=result, messages=messages)
 
 
 def convert_tab(
@@ -135,23 +163,19 @@ def convert_tab(
         if not values[recording]:
             raise UserError("There is no recording. Upload or record one.")
         path, name = Path(values[recording]["path"]), values[voice.checkpoint]
-        speaker_names = {"source": values[source] or None, "target": values[voice.speaker]}
+        speaker, target = values[source] or None, values[voice.speaker]
         pitch = None if values[match_pitch] else number(values, shift)
-        options: dict[str, Any] = speaker_names | {"formant": number(values, formant)}
+        options = options_of(values, {"formant": formant})
         with without_upload_folder(path):
-            speech = registry.voice(name).convert(path, **options, pitch=pitch)
-        return result.showing(
-            converted_take(speech, voice=registry.label(name), recording=path.stem, **options)
-        )
+            speech = registry.voice(name).convert(
+                path, source=speaker, target=target, pitch=pitch, **options
+            )
+        speakers = f"{speaker} to {target}" if speaker else target
+        return result.showing(Take(speech, registry.label(name), speakers, options, path.stem))
 
     match_pitch.change(lambda match: gr.update(visible=not match), match_pitch, shift)
-    on(
-        [upload.upload],
-        take_upload,
-        inputs=[upload],
-        outputs=[upload, recording],
-        messages=messages,
-    )
+    outputs = [upload, recording]
+    on([upload.upload], take_upload, inputs=[upload], outputs=outputs, messages=messages)
     inputs = [voice.checkpoint, voice.speaker, recording, source, match_pitch, shift, formant]
     on([button.click], convert, inputs=inputs, outputs=result, messages=messages)
     return source
@@ -162,7 +186,8 @@ def compare_tab(registry: VoiceRegistry, voice: VoiceControls) -> gr.Dropdown:
     names, results = registry.names(), []
     against = gr.Dropdown(names, value=names[1 % len(names)], label="Against")
     with gr.Row(equal_height=True):
-        controls, button = _speech_controls(), gr.Button("Compare", variant="primary")
+        text, controls = _speech_controls()
+        button = gr.Button("Compare", variant="primary")
     messages = message_box("compare-messages")
     with gr.Row():
         for title in ("Checkpoint", "Against"):
@@ -171,11 +196,14 @@ def compare_tab(registry: VoiceRegistry, voice: VoiceControls) -> gr.Dropdown:
     left, right = results
 
     def compare(values: Values) -> Values:
-        chosen = [values[voice.checkpoint], values[against]]
-        first, second = _speak(registry, chosen, values, voice, controls)
+        options = options_of(values, controls)
+        first, second = (
+            _speak(registry, values[checkpoint], values[text], values, voice, options)
+            for checkpoint in (voice.checkpoint, against)
+        )
         return left.showing(first) | right.showing(second)
 
-    inputs = [*voice, against, *controls]
+    inputs = [*voice, against, text, *controls.values()]
     on([button.click], compare, inputs=inputs, outputs=[*left, *right], messages=messages)
     return against
 
@@ -185,24 +213,22 @@ def without_upload_folder(upload: Path) -> Iterator[None]:
     """A user knows an upload by its name, and not by the temporary folder that holds it."""
     try:
         yield
-    except RecordingError as error:
-        raise RecordingError(str(error).replace(str(upload), upload.name)) from error
+    except UserError as error:
+        raise UserError(str(error).replace(str(upload), upload.name)) from error
 
 
-def seed_of(typed: float | None) -> int:
-    """The seed is drawn here, so that the label can name it and the take can be repeated."""
-    return random.randrange(RANDOM_SEEDS) if typed is None else round(typed)
+def _speech_controls() -> tuple[gr.Textbox, Controls]:
+    return gr.Textbox(label="Text", lines=3, placeholder="Plain text, or SSML"), {
+        "pitch": gr.Slider(-12, 12, 0, step=0.5, label="Pitch, in semitones"),
+        "formant": _formant_slider(),
+        "intonation": gr.Slider(0, 2, 1, step=0.05, label="Intonation"),
+        "speed": gr.Slider(0.5, 2, 1, step=0.05, label="Speed"),
+        "seed": _seed_box(),
+    }
 
 
-def _speech_controls() -> SpeechControls:
-    return SpeechControls(
-        gr.Textbox(label="Text", lines=3, placeholder="Plain text, or SSML"),
-        gr.Slider(-12, 12, 0, step=0.5, label="Pitch, in semitones"),
-        _formant_slider(),
-        gr.Slider(0, 2, 1, step=0.05, label="Intonation"),
-        gr.Slider(0.5, 2, 1, step=0.05, label="Speed"),
-        gr.Number(0, label="Seed", precision=0, placeholder="Random"),
-    )
+def _seed_box() -> gr.Number:
+    return gr.Number(0, label="Seed", precision=0, placeholder="Random")
 
 
 def _formant_slider() -> gr.Slider:
@@ -218,32 +244,20 @@ def result_panel(title: str) -> Result:
 
 def _speak(
     registry: VoiceRegistry,
-    names: Sequence[str],
+    name: str,
+    text: str | None,
     values: Values,
     chosen: VoiceControls,
-    controls: SpeechControls,
-    retakes: Sequence[int] = (),
-) -> Iterator[Take]:
+    options: dict[str, Any],
+) -> Take:
     """The speaker and the style were chosen for one checkpoint, so another may lack them."""
-    seed, style = values[controls.seed], values[chosen.style]
-    shared = {
-        "pitch": number(values, controls.pitch),
-        "formant": number(values, controls.formant),
-        "intonation": number(values, controls.intonation),
-        "speed": number(values, controls.speed),
-        "seed": seed_of(seed),
-        "retake": sorted(retakes),
-    }
-    for name in names:
-        voice, speaker = registry.voice(name), values[chosen.speaker]
-        options: dict[str, Any] = dict(shared)
-        if speaker not in voice.speakers:
-            first = voice.speakers[0]
-            log.warning("%s has no speaker %s, so it speaks as %s.", name, speaker, first)
-            speaker = first
-        if style in voice.styles:
-            options |= {"style": style, "style_strength": number(values, chosen.style_strength)}
-        elif style:
-            log.warning("%s has no style %s, so it speaks without it.", name, style)
-        speech = voice.say(values[controls.text] or "", speaker=speaker, **options)
-        yield spoken_take(speech, voice=registry.label(name), speaker=speaker, options=options)
+    voice, speaker, style = registry.voice(name), values[chosen.speaker], values[chosen.style]
+    if speaker not in voice.speakers:
+        log.warning("%s has no speaker %s, so it speaks as %s.", name, speaker, voice.speakers[0])
+        speaker = voice.speakers[0]
+    if style in voice.styles:
+        options = options | chosen.style_options(values)
+    elif style:
+        log.warning("%s has no style %s, so it speaks without it.", name, style)
+    speech = voice.say(text or "", speaker=speaker, **options)
+    return Take(speech, registry.label(name), speaker, options)

@@ -18,8 +18,19 @@ VOICE_BYTES, SETTINGS_BYTES, CONTENT_BYTES = 50, 120, 40
 class Take(NamedTuple):
     speech: Speech
     voice: str  # the checkpoint's label
-    settings: list[str]
-    content: str  # the spoken words, or the name of the converted recording
+    speaker: str
+    options: Mapping[str, Any]
+    upload: str = ""  # the name of the recording or the score
+
+    @property
+    def settings(self) -> list[str]:
+        shift = self.speech.pitch_shift
+        changed = [
+            f"{key.removeprefix('style_')} {value}"
+            for key, value in self.options.items()
+            if value not in (None, NEUTRAL.get(key))
+        ]
+        return [self.speaker, *([] if shift is None else [f"shift {shift:+.1f}"]), *changed]
 
     @property
     def label(self) -> str:
@@ -30,36 +41,11 @@ class Take(NamedTuple):
         """The hash separates takes that differ only in markup, or in a part that is cut off."""
         voice = _slug(str(PurePosixPath(self.voice).with_suffix("")))[-VOICE_BYTES:]
         settings = _slug(" ".join(self.settings))[:SETTINGS_BYTES]
-        content = _slug(self.content)[:CONTENT_BYTES]
+        words = " ".join(word.text for word in self.speech.words)  # free of the text's markup
+        content = _slug(self.upload or words)[:CONTENT_BYTES]
         parts = (part.decode(errors="ignore").strip("_.-") for part in (voice, settings, content))
         digest = hashlib.sha256(self.speech.audio.tobytes()).hexdigest()[:6]
         return "_".join([*filter(None, parts), digest]) + ".wav"
-
-
-def spoken_take(speech: Speech, *, voice: str, speaker: str, options: Mapping[str, Any]) -> Take:
-    settings = [
-        f"{key.removeprefix('style_')} {value}"
-        for key, value in options.items()
-        if value != NEUTRAL.get(key)
-    ]
-    # These words are free of the text's markup.
-    return Take(speech, voice, [speaker, *settings], " ".join(word.text for word in speech.words))
-
-
-def converted_take(
-    speech: Speech,
-    *,
-    voice: str,
-    source: str | None,
-    target: str,
-    recording: str,
-    formant: float = 0,
-) -> Take:
-    speakers = f"{source} to {target}" if source else target
-    settings = [speakers, f"shift {speech.pitch_shift:+.1f}"]
-    return Take(
-        speech, voice, [*settings, f"formant {formant}"] if formant else settings, recording
-    )
 
 
 def _slug(text: str) -> bytes:

@@ -112,3 +112,19 @@ def test_a_result_that_the_user_has_edited_stays(folder, capsys, command, name):
     assert main(command.split()) == 2
     assert "may have edits" in capsys.readouterr().err
     assert (folder / name).read_bytes() == edited
+
+
+def test_an_f0_curve_is_replaced_only_until_it_is_edited(folder, capsys):
+    command = ["resynthesize", "run", "corpus/wavs/000.wav", "-o", "o.wav", "--save-f0", "f0.csv"]
+    assert main(command) == main(command) == 0
+    (folder / "f0.csv").write_bytes(edited := b"seconds,hz\n0.1,200\n")
+    assert main(command) == 2
+    assert "may have edits" in capsys.readouterr().err
+    assert (folder / "f0.csv").read_bytes() == edited
+
+
+def test_new_names_that_differ_in_case_are_one_file_on_windows(folder, capsys, monkeypatch):
+    monkeypatch.setattr("os.path.normcase", str.lower)
+    command = "say run ma -o o.wav --timestamps Take.json --save-prosody take.json"
+    assert main(command.split()) == 2
+    assert "named twice" in capsys.readouterr().err

@@ -1,5 +1,7 @@
 """Stable takes, retakes, the monotone, and formants."""
 
+import shutil
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -97,6 +99,24 @@ def test_no_intonation_is_one_pitch_in_all_sentences_and_questions(voice):
     for source in (text, voice.say(text, pitch=5, seed=0).prosody):
         f0 = voice.say(source, intonation=0, seed=0).f0
         assert np.ptp(12 * np.log2(f0[f0 > 0])) < 0.05
+
+
+@pytest.mark.parametrize("path", [PATH, PATH.with_suffix(".onnx")])
+def test_less_intonation_gives_a_question_the_level_of_its_statement(path):
+    """This export is older than the pull towards the median, so its statements keep their level."""
+    voice = Voice.load(path)
+    statement, question, full = (
+        voice.say(f"ma so ti lu{mark}", intonation=intonation, noise=0).f0
+        for mark, intonation in [(".", 0.25), ("?", 0.25), ("?", 1)]
+    )
+    stated, asked, unscaled = (12 * np.log2(f0[f0 > 0]) for f0 in (statement, question, full))
+    np.testing.assert_allclose(asked[:10], stated[:10], atol=0.02)
+    np.testing.assert_allclose(asked - asked[0], 0.25 * (unscaled - unscaled[0]), atol=0.02)
+
+
+def test_the_extension_of_an_export_may_be_in_capitals(tmp_path):
+    path = shutil.copy(PATH.with_suffix(".onnx"), tmp_path / "VOICE.ONNX")
+    assert Voice.load(path).speakers == ("high", "low")
 
 
 @pytest.mark.parametrize("semitones", [-3, 3])

@@ -6,7 +6,7 @@ import soundfile
 from sifivits import Speech, Voice
 from sifivits.audio.decoding import decode
 from sifivits.cli import main
-from sifivits.inference.mastering import master
+from sifivits.inference.postprocessing import master
 
 
 @pytest.mark.parametrize(("suffix", "rate"), [("mp3", 8000), ("opus", 48000), ("m4a", 8000)])

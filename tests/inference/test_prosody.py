@@ -10,7 +10,7 @@ import soundfile
 from sifivits import Prosody, UserError, Voice
 from sifivits.cli import main
 from sifivits.inference.backends.base import SynthesisResult
-from sifivits.inference.synthesis import trim_edges
+from sifivits.inference.postprocessing import trim_edges
 from sifivits.text.segments import split_text
 from sifivits.text.ssml import Break, Markup
 
@@ -84,7 +84,7 @@ def test_the_silence_around_a_word_is_found_to_the_block(cut):
 
 def test_a_break_that_arrives_late_counts_the_silence_before_it(voice, monkeypatch):
     monkeypatch.setattr(
-        "sifivits.inference.synthesis._speech_range", lambda audio, *_: (0, len(audio) - 512)
+        "sifivits.inference.postprocessing._speech_range", lambda audio, *_: (0, len(audio) - 512)
     )
     parts = ["ma so.\n", '<break time="500ms"/> ti']
     late, whole = (np.concatenate(list(voice.stream(x, noise=0))) for x in (parts, "".join(parts)))

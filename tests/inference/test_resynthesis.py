@@ -38,6 +38,17 @@ def test_files_folders_and_a_saved_curve(trained, filelist, tmp_path, monkeypatc
     assert main([*command, "in/deep/a.wav", "-o", "in/deep"]) == 2
 
 
+def test_raw_output_and_a_curve_as_an_array(trained, filelist, tmp_path, monkeypatch, capfdbinary):
+    monkeypatch.chdir(tmp_path)
+    voice, path = Voice.load(trained), filelist.parent / "wavs/000.wav"
+    with pytest.raises(UserError, match="cannot be read"):
+        voice.resynthesize(path, f0="f0.npy")
+    assert main(["resynthesize", str(trained), str(path), "-o", "-", "--save-f0", "f0.npy"]) == 0
+    assert len(capfdbinary.readouterr().out) == 2 * soundfile.info(path).frames
+    assert [file.name for file in tmp_path.iterdir()] == ["f0.npy"]
+    np.testing.assert_array_equal(voice.resynthesize(path, f0="f0.npy").f0, np.load("f0.npy"))
+
+
 def test_the_recording_is_not_held_in_memory(trained, filelist, tmp_path, monkeypatch):
     # With small blocks, a short recording already needs several of each.
     monkeypatch.setattr("sifivits.audio.f0.BLOCK_FRAMES", 250)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from helpers import ROOT
+from score_files import write_ust
 
 from sifivits import UserError, Voice
 from sifivits.cli import main
@@ -67,3 +68,21 @@ def test_an_error_goes_to_the_message_box_of_its_tab(run):
     [(box, update)] = speak.fn(values).items()
     assert (box, update["visible"]) == (speak.outputs[-1], True)
     assert "There is no text to speak" in update["value"]
+
+
+def test_the_controls_reach_the_voice_and_the_label(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path))
+    events = build_page(VoiceRegistry([run], Voice.load)).fns.values()
+
+    def shown(name, **values):
+        event = next(x for x in events if x.fn.__name__ == name)
+        return str(event.fn({x: values.get(x.label, x.value) for x in event.inputs}).values())
+
+    Voice.load(run).say("ma so", seed=0).save(path := tmp_path / "in.wav")
+    choices = {"Recording": {"path": str(path)}, "Source speaker": "low"}
+    assert "run/G_100.pth: low to high, shift" in shown("convert", **choices)
+    score = write_ust(tmp_path / "song.ust", ("ma", 1, 57))
+    label = next(x.label for event in events for x in event.inputs if x.elem_id == "score")
+    upload = {label: {"path": str(score)}}
+    assert "high, tempo 90.0, transpose 0, vibrato 1, seed 0" in shown("sing", **upload, Tempo="90")
+    assert "Give a number" in shown("sing", **upload, Verse="first")

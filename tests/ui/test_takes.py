@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sifivits import Speech, Voice
-from sifivits.ui.takes import Take, converted_take, spoken_take
+from sifivits.ui.takes import Take
 
 
 def test_names_and_labels_state_the_settings_and_no_markup(run):
@@ -13,7 +13,7 @@ def test_names_and_labels_state_the_settings_and_no_markup(run):
     def take(text="ma so", speaker="low", **changes):
         options = {"pitch": 0, "speed": 1, "seed": 0} | changes
         speech = voice.say(text, speaker=speaker, **options)
-        return spoken_take(speech, voice="run/G_100.pth", speaker=speaker, options=options)
+        return Take(speech, "run/G_100.pth", speaker, options)
 
     takes = [take(), take(speaker="high"), take(pitch=3), take(pitch=-3), take(speed=1.5)]
     assert [each.file_name[:-11] for each in takes] == [
@@ -33,7 +33,7 @@ def test_a_conversion_is_labelled_with_its_shift(run):
     def label(**options):
         names = {"source": "high", "target": "low"}
         speech = voice.convert(recording, **names, **options)
-        return speech, converted_take(speech, voice="v.pth", recording="in", **names).label
+        return speech, Take(speech, "v.pth", "high to low", {"formant": 0}, "in").label
 
     unshifted, text = label(pitch=0)
     assert text == "v.pth: high to low, shift +0.0"
@@ -46,7 +46,7 @@ def test_a_conversion_is_labelled_with_its_shift(run):
 @pytest.mark.parametrize("word", ["नमस्ते", "日本語", "𠮷田"])
 def test_a_name_keeps_any_script_and_fits_a_file_system(word):
     speech, long = Speech(np.zeros(9, np.float32), 16000, np.zeros(1)), f"../{word}<:>" * 99
-    name = Take(speech, f"{long}/G_1.pth", [long], long).file_name
+    name = Take(speech, f"{long}/G_1.pth", long, {}, long).file_name
     assert len(name.encode()) <= 255
     assert f"_{word}_G_1_{word}_" in name
     assert not re.search(r"[/<:>]|\.\.", name)

@@ -17,9 +17,11 @@ class SynthesisOptions(NamedTuple):
     speed: float = 1.0
     noise: float = 0.0
     seed: int | None = None
+    # A backend reads none of the fields below. They become its controls and its seed.
     style: int = 0
     style_strength: float = 1.0
-    # A backend reads neither of these. They become its controls and its seed.
+    blend: NDArray[np.float32] | None = None  # [speakers], which replaces `speaker`
+    intonation: float = 1.0
     formant: float = 0.0
     retakes: tuple[int, ...] = ()
 

@@ -38,9 +38,7 @@ class OnnxBackend:
         self.path, self.voice = path, _read_metadata(properties, path)
 
     @classmethod
-    def load(cls, path: Path, device: str = "cpu") -> "OnnxBackend":
-        if device != "cpu":
-            raise UserError(f"device: an .onnx runs on the CPU. For {device}, use its checkpoint.")
+    def load(cls, path: Path) -> "OnnxBackend":
         return cls(read_bytes(path), path)
 
     def synthesize(
