@@ -189,13 +189,9 @@ def _for_export(backend: TorchBackend) -> Synthesizer:
 @contextmanager
 def _silence_exporter() -> Iterator[None]:
     """Hide the exporter's warnings about its internals. The parity check verifies the result."""
-    loggers = [logging.getLogger(name) for name in ("torch.onnx", "onnxscript", "onnx_ir")]
-    levels = [logger.level for logger in loggers]
+    logging.disable(logging.WARNING)
     try:
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
+        logging.disable(logging.NOTSET)

@@ -15,7 +15,7 @@ from sifivits.checkpoint.files import (
     save_weights,
     saved_steps,
 )
-from sifivits.checkpoint.metadata import ONNX_METADATA_KEY, VoiceMetadata
+from sifivits.checkpoint.metadata import ONNX_METADATA_KEY
 from sifivits.config.schema import DEFAULT_NOISE_SCALE
 from sifivits.controls import NO_CONTROLS
 from sifivits.export.card import card_path, model_card
@@ -62,12 +62,19 @@ def export_voice(
     if output.suffix != ".onnx" and (pitch or style):
         raise UserError("--pitch and --style are only for an .onnx. Leave them out.")
     checkpoint = load_generator(local_voice(source))
-    voice = _with_dictionary(checkpoint.described_voice, dictionary)
-    given = {key: value for key, value in {"licence": licence, "credit": credit}.items() if value}
-    origin = voice.provenance
+    voice, terms = checkpoint.described_voice, checkpoint.terms
+    given: dict[str, Any] = {"licence": licence, "credit": credit}
+    given = {key: value for key, value in given.items() if value}
     if is_built_in(source):  # its data's licences require this credit, also in later exports
-        origin = origin.model_copy(update={"bases": [checkpoint.terms]})
-    voice = voice.model_copy(update={"provenance": origin.model_copy(update=given)})
+        given["bases"] = [terms]
+    elif given and voice.imported_from:  # the source's terms still apply beside the new ones
+        given["bases"] = [terms, *voice.provenance.bases]
+    voice = voice.model_copy(
+        update={
+            "provenance": voice.provenance.model_copy(update=given),
+            "dictionary": extend_dictionary(voice.dictionary, dictionary, voice.config.data),
+        }
+    )
     backend = replace(TorchBackend.load(checkpoint.path), voice=voice)
     if voice.has_text:
         _check_that_it_speaks(backend)
@@ -132,11 +139,6 @@ def _check_that_it_speaks(backend: TorchBackend) -> None:
     options = SynthesisOptions(noise=DEFAULT_NOISE_SCALE, seed=0)
     tokens = random_tokens(backend.voice, 20, random.Random(0))
     check_audio(backend.synthesize(tokens, NO_CONTROLS, options).audio, backend.path)
-
-
-def _with_dictionary(voice: VoiceMetadata, path: Path | None) -> VoiceMetadata:
-    entries = extend_dictionary(voice.dictionary, path, voice.config.data)
-    return voice.model_copy(update={"dictionary": entries})
 
 
 def _size(path: Path) -> str:

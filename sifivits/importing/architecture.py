@@ -22,8 +22,8 @@ def config_of(source: Source) -> Config:
     if source.has_posterior:
         settings |= _posterior(source, settings["audio.hop_length"])
     else:
-        settings["audio.win_length"] = None
-    if source.discriminator:
+        settings["audio.win_length"] = None  # the source's window may not fit our FFT size
+    if source.has_discriminator:
         settings |= _discriminator(source)
     try:
         return Config.model_validate(unflatten(settings))
@@ -106,10 +106,8 @@ def _vocoder(source: Source) -> dict[str, Any]:
 
 def _discriminator(source: Source) -> dict[str, Any]:
     """VITS has a scale discriminator, which sifivits lacks, and then our default MPD."""
-    names = [f"discriminators.1.convs.{index}.weight" for index in (0, 4)]
-    if missing := [name for name in names if name not in source.discriminator]:
-        raise UnsupportedVoiceError(source.path, f"its discriminator lacks {some_of(missing)}")
-    narrowest, widest = (len(source.discriminator[name]) for name in names)
-    period = PeriodDiscriminatorConfig().model_dump()
-    period |= {"channels": narrowest, "max_channels": widest}
+    period = PeriodDiscriminatorConfig().model_dump() | {
+        "channels": len(source.tensor("discriminators.1.convs.0.weight")),
+        "max_channels": len(source.tensor("discriminators.1.convs.4.weight")),
+    }
     return {f"discriminator.period.{key}": value for key, value in period.items()}

@@ -7,6 +7,7 @@ copied, and the duration and pitch predictors are distilled from the speech of t
 import itertools
 import logging
 import string
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,9 +84,11 @@ def import_voice(path: Path, folder: Path, texts: Sequence[str] = ()) -> Path:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         copy = VoiceCopy(source)
-        discriminator = discriminator_weights(copy.config, source) if source.discriminator else {}
+        mpd = discriminator_weights(copy.config, source) if source.has_discriminator else {}
         sentences = _sentence_ids(texts, copy.config, copy.symbols)
-        speakers = torch.randperm(len(copy.speakers)).tolist()
+        # Some forks reserve a thousand speakers, and train only those that have a name.
+        trained = sorted({*source.speakers.values()}) or range(len(copy.speakers))
+        speakers = [trained[index] for index in torch.randperm(len(trained)).tolist()]
         copy.verify(sentences[0], speakers[0])
         with wrap_write_errors(folder):
             folder.mkdir(parents=True, exist_ok=True)
@@ -103,8 +106,8 @@ def import_voice(path: Path, folder: Path, texts: Sequence[str] = ()) -> Path:
         imported_from=source.name,
         provenance=source.provenance,
     )
-    if discriminator:  # first, because the G file says that the import is complete
-        save_weights(checkpoint_path(folder, "D", 0), {"model": discriminator})
+    if mpd:  # first, because the G file says that the import is complete
+        save_weights(checkpoint_path(folder, "D", 0), {"model": mpd})
         log.info("Of its discriminators, the multi-period one (MPD) is taken.")
     output = checkpoint_path(folder, "G", 0)
     save_weights(output, voice.for_checkpoint() | {"model": copy.synthesizer.state_dict()})
@@ -179,7 +182,7 @@ class VoiceCopy:
 
 
 def _speaker_names(source: Source) -> list[str]:
-    names = {index: name for name, index in source.speakers.items()}
+    names = {index: unicodedata.normalize("NFC", name) for name, index in source.speakers.items()}
     count = len(source.tensor(SPEAKER_TABLE)) if source.has_speakers else 1
     if wrong := [name for name, index in source.speakers.items() if index >= count]:
         reason = f"its JSON gives {some_of(wrong)} a speaker id that the model does not have"

@@ -24,16 +24,26 @@ STRICTEST_FIRST = [*LIMITS.values(), UNCLEAR, *PERMISSIONS.values()]
 
 
 def card_provenance(name: str, weights: Path, *, looks_like_mms: bool) -> Provenance:
-    """Read the licence from the YAML header of a Hugging Face model card beside the weights."""
-    card = read_text(path) if (path := weights.with_name("README.md")).is_file() else ""
-    header = card.partition("\n---")[0] if card.lstrip().startswith("---") else ""
-    stated = re.findall(r"""(?m)^license(?:_name|_link)?:[\s-]*["']?([^"'\n]+)""", header)
-    licence, credit = ", ".join(stated) or "The voice's files state no licence", f"The voice {name}"
+    header, credit = card_header(weights), f"The voice {name}"
+    licence = stated_licence(header) or "The voice's files state no licence"
     if name.startswith("hf:facebook/mms-tts-"):
         return Provenance(licence=f"CC BY-NC 4.0. {MMS_LIMIT}", credit=f"{credit}, of {MMS_CREDIT}")
     if looks_like_mms or "mms-tts" in name + header:
         licence += f". It appears to come from {MMS_CREDIT}. {MMS_LIMIT} (CC BY-NC 4.0)"
     return Provenance(licence=licence, credit=credit)
+
+
+def card_header(weights: Path) -> str:
+    """The YAML header of the model card beside the weights, or at the top of their repository."""
+    tops = [folder for folder in weights.parents if folder.parent.name == "snapshots"]
+    paths = (folder / "README.md" for folder in (weights.parent, *tops))
+    cards = (read_text(path).lstrip() for path in paths if path.is_file())
+    return next((card.partition("\n---")[0] for card in cards if card.startswith("---")), "")
+
+
+def stated_licence(header: str) -> str:
+    key = r"^license(?:_name|_link)?:(?:\s*-)? *"  # its value may be a list
+    return ", ".join(re.findall(key + r"""["']?([^"'\s][^"'\n]*)""", header, re.MULTILINE))
 
 
 def allowance(origin: Provenance) -> str:

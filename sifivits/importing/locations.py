@@ -80,7 +80,8 @@ def _download_voice(location: str) -> Path:
         wanted += [chosen.name.replace("G", network, 1) for network in ("D", "DUR")]
     for file in files:
         is_description = chosen.suffix == ".ckpt" and file.name.endswith(".onnx.json")
-        if file.parent == chosen.parent and (file.name in wanted or is_description):
+        is_companion = file.parent == chosen.parent and (file.name in wanted or is_description)
+        if is_companion or str(file) == "README.md":  # the card at the top has the licence
             download(repository, str(file))
     return download(repository, str(chosen))
 

@@ -70,8 +70,7 @@ def read_checkpoint(path: Path) -> Source:
         raise UnsupportedVoiceError(path, reason) from error
     description = _find_description(path)
     name = f"{description.parent.name}/{path.name}"
-    source = _source(path, name, description, weights, decoder)
-    source.discriminator = plain_weights(state, "model_d.")
+    source = _source(path, name, description, weights | plain_weights(state, "model_d."), decoder)
     source.settings["audio.win_length"] = arguments.get("win_length")
     return source
 

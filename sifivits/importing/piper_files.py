@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveInt
 
 from sifivits.checkpoint.provenance import Provenance, Terms
+from sifivits.importing.licences import card_header, stated_licence
 from sifivits.text.symbols import BLANK, END, START
 from sifivits.utils.errors import UserError
 from sifivits.utils.files import read_text
@@ -89,11 +90,13 @@ def provenance_of(name: str, model: Path) -> Provenance:
         Terms(name=base, licence=_limits_of(base) + "See the MODEL_CARD of that voice")
         for base in names
     ]
-    place = f"the {CARD_FILE} that came with it"
     if hub_name(model) == HUB_PREFIX + REPOSITORY:
-        place = f"https://huggingface.co/{REPOSITORY}/blob/main/{_remote_folder(name)}/{CARD_FILE}"
-    licence = f"{_limits_of(name)}{data_licence}See {place}"
-    return Provenance(licence=licence, credit=credit, bases=bases)
+        own = (
+            f"See https://huggingface.co/{REPOSITORY}/blob/main/{_remote_folder(name)}/{CARD_FILE}"
+        )
+    else:
+        own = stated_licence(card_header(model)) or f"See the {CARD_FILE} that came with it"
+    return Provenance(licence=_limits_of(name) + data_licence + own, credit=credit, bases=bases)
 
 
 def _limits_of(voice: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,8 +43,8 @@ class Source:
     path: Path  # of the weights
     name: str
     provenance: Provenance
-    weights: dict[str, Tensor]  # by their names in the original VITS, with weight norm folded
-    discriminator: dict[str, Tensor] = field(default_factory=dict)  # in the same form
+    # Of G and of D, by their names in the original VITS, with weight norm folded.
+    weights: dict[str, Tensor]
     decoder: Decoder
     settings: dict[str, Any]  # our keys for the sample rate, the spectrogram and the front end
     symbols: dict[str, int]  # the row of each in the text table. Several may share a row
@@ -63,6 +63,10 @@ class Source:
     @property
     def has_posterior(self) -> bool:
         return "enc_q.pre.weight" in self.weights
+
+    @property
+    def has_discriminator(self) -> bool:
+        return any(name.startswith("discriminators.") for name in self.weights)
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.weights:
@@ -84,6 +88,6 @@ def vits_symbols(rows: Iterable[tuple[str, int]]) -> dict[str, int]:
     return marks | {symbol: row for symbol, row in rows if len(symbol) == 1}
 
 
-def vits_layout(*, add_blank: bool) -> dict[str, Literal["no_ends", "symbols"]]:
+def vits_layout(*, add_blank: bool) -> dict[str, Any]:
     """Unlike Piper, VITS has no start and no end mark."""
     return {"model.text_encoder.reads": "no_ends" if add_blank else "symbols"}

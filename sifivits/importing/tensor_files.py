@@ -34,14 +34,24 @@ class _Inert:
         return OrderedDict()
 
 
+class _InertArray:
+    """Stands for a NumPy value, whose state is a tuple that does not fit a dictionary."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    __setstate__ = __init__
+
+
 def load_tensor_file(path: Path) -> dict[str, Any]:
     with wrap_model_errors(str(path), "It may be damaged, so download it again."):
-        if path.suffix == ".safetensors":
+        if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
         is_archive = zipfile.is_zipfile(path)  # before version 1.6, torch wrote a plain pickle
         named = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
+        stand_ins = [(_InertArray if x.startswith("numpy.") else _Inert, x) for x in named]
         try:
-            with torch.serialization.safe_globals([(_Inert, name) for name in named]):
+            with torch.serialization.safe_globals([*stand_ins]):
                 return dict(torch.load(path, "cpu", weights_only=True, mmap=is_archive))
         except pickle.UnpicklingError as error:
             raise UserError(

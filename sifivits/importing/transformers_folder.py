@@ -43,6 +43,9 @@ VITS_NAMES = {
     r"\.convs_pointwise\.": ".convs_1x1.",
     r"\.translate$": ".m",
     r"\.log_scale$": ".logs",
+    # The models that finetune-hf-vits trains from also hold a discriminator.
+    r"^discriminator\.": "",
+    r"\.final_conv\.": ".conv_post.",
     # VITS counts the flip after each coupling as a layer.
     r"(?<=^flow\.flows\.)\d+": lambda index: str(2 * int(index[0])),
     r"(?<=^dp\.flows\.)[1-9]\d*": lambda index: str(2 * int(index[0]) - 1),
@@ -123,11 +126,8 @@ def _text(
     style = "romanized" if tokenizer.is_uroman else "lower"
     if style == "lower" and any(symbol.isupper() for symbol in rows):
         # The tokenizer keeps the capitals that it knows.
-        style, rows = (
-            "cased",
-            rows
-            | {x.upper(): rows[x] for x in rows if len(x.upper()) == 1 and x.upper() not in rows},
-        )
+        capitals = {x.upper(): rows[x] for x in rows if len(x.upper()) == 1}
+        style, rows = "cased", rows | {x: capitals[x] for x in capitals if x not in rows}
     if tokenizer.language == "ron" and "ţ" in rows:  # the recordings' texts had the older letter
         rows = rows | {"ț": rows["ţ"]}
     language = base_language(tokenizer.language or UNKNOWN_LANGUAGE)

@@ -3,19 +3,13 @@
 import logging
 import re
 import string
+import unicodedata
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from sifivits.importing.licences import card_provenance
-from sifivits.importing.source import (
-    TEXT_TABLE,
-    Decoder,
-    Source,
-    vits_layout,
-    vits_symbols,
-)
+from sifivits.importing.source import TEXT_TABLE, Decoder, Source, vits_layout, vits_symbols
 from sifivits.importing.tensor_files import load_tensor_file, plain_weights
 from sifivits.text.languages import UNKNOWN_LANGUAGE, base_language
 from sifivits.utils.errors import UserError
@@ -69,20 +63,16 @@ def read_vits(path: Path) -> Source:
             f"{path} has {count} symbols, but {len(symbols)} are known. List the symbols of its "
             f'text/symbols.py in {description}, as "symbols": ["_", ",", ...].'
         )
-    beside = path.with_name(f"D_{path.name.removeprefix('G_')}")
-    discriminator = load_tensor_file(beside).get("model") if beside.is_file() else {}
+    if (beside := path.with_name(f"D_{path.name.removeprefix('G_')}")).is_file():
+        weights |= plain_weights(load_tensor_file(beside).get("model"))
     name = hub_name(path) or f"{path.absolute().parent.name}/{path.name}"
-    settings: dict[str, Any] = {
-        "audio.sample_rate": data.sampling_rate,
-        "audio.win_length": data.win_length,
-    }
+    settings = {"audio.sample_rate": data.sampling_rate, "audio.win_length": data.win_length}
     settings |= vits_layout(add_blank=data.add_blank)
     return Source(
         path=path,
         name=name,
         provenance=card_provenance(name, path, looks_like_mms=is_mms),
         weights=weights,
-        discriminator=plain_weights(discriminator),
         decoder=config.model,
         settings={"data.language": UNKNOWN_LANGUAGE, **frontend, **settings},
         symbols=vits_symbols((symbol, row) for row, symbol in enumerate(symbols)),
@@ -103,7 +93,10 @@ def _text(path: Path, config: VitsConfig) -> tuple[list[str], dict[str, str]]:
         "symbols that the cleaner gives.",
         *(path, cleaner),
     )
-    return rows, {"data.frontend": "phonemes", "data.phoneme_style": "ipa"}
+    if all(unicodedata.is_normalized("NFD", symbol) for symbol in rows):
+        return rows, {"data.frontend": "phonemes", "data.phoneme_style": "ipa"}
+    # The IPA style would split a symbol such as й or ç into two that the voice does not have.
+    return rows, {"data.frontend": "chars", "data.char_style": "cased"}
 
 
 def _mms_text(vocabulary: Path, data: Data) -> tuple[list[str], dict[str, str]]:

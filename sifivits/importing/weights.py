@@ -27,8 +27,7 @@ def load_weights(synthesizer: Synthesizer, source: Source) -> None:
     parts.update({"vocoder": vocoder, "speakers": synthesizer.embeddings.speakers})
     parts["posterior"] = synthesizer.autoencoder.posterior_encoder
     for ours, theirs in _layers(synthesizer.config, source):
-        for name, values in zip(("weight", "bias"), _layer(source, theirs), strict=True):
-            _assign(source, theirs, parts.get_submodule(ours), name, values)
+        _copy_layer(source, theirs, parts.get_submodule(ours))
     for ours, theirs, values in _other_tensors(synthesizer.config, source):
         owner, _, name = ours.rpartition(".")
         _assign(source, theirs, parts.get_submodule(owner), name, values)
@@ -54,11 +53,7 @@ def discriminator_weights(config: Config, source: Source) -> dict[str, Tensor]:
     for number, size in enumerate(period.periods, 1):
         for index, layer in enumerate(layers):
             ours = network.get_submodule(f"discriminators.period_{size}.layers.{index}")
-            for name in ("weight", "bias"):
-                theirs = f"discriminators.{number}.{layer}.{name}"
-                if theirs not in source.discriminator:
-                    raise UnsupportedVoiceError(source.path, f"its discriminator lacks {theirs}")
-                _assign(source, theirs, ours, name, source.discriminator[theirs])
+            _copy_layer(source, f"discriminators.{number}.{layer}", ours)
     return {key: weight for key, weight in network.state_dict().items() if ".period_" in key}
 
 
@@ -122,11 +117,8 @@ def _other_tensors(config: Config, source: Source) -> Iterator[tuple[str, str, T
             yield f"{ours}.{layer}.weight", theirs, weight.flatten(1)
             yield f"{ours}.{layer}.bias", theirs, bias
         for table, name in {"offset_keys": "emb_rel_k", "offset_values": "emb_rel_v"}.items():
-            yield (
-                f"{ours}.{table}",
-                f"{theirs}.{name}",
-                source.tensor(f"{theirs}.{name}").squeeze(0),
-            )
+            values = source.tensor(f"{theirs}.{name}").squeeze(0)
+            yield f"{ours}.{table}", f"{theirs}.{name}", values
 
 
 def _layer(source: Source, name: str) -> tuple[Tensor, Tensor]:
@@ -141,13 +133,18 @@ def _check_all_used(source: Source) -> None:
     layers = {
         layer
         for layer in unused
-        if not layer.startswith("dp.")  # `durations.py` reads these
+        if not layer.startswith(("dp.", "discriminators."))  # these are read later, in part
         # VITS builds its conditioning layers even for one speaker, and then never runs them.
         and (source.has_speakers or not layer.endswith((".cond", ".cond_layer")))
     }
     if layers:
         reason = f"it has parts that VITS does not have: {some_of(sorted(layers), 3)}"
         raise UnsupportedVoiceError(source.path, reason)
+
+
+def _copy_layer(source: Source, theirs: str, layer: nn.Module) -> None:
+    for name, values in zip(("weight", "bias"), _layer(source, theirs), strict=True):
+        _assign(source, theirs, layer, name, values)
 
 
 def _assign(source: Source, label: str, layer: nn.Module, name: str, values: Tensor) -> None:

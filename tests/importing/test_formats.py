@@ -4,7 +4,9 @@ import json
 import os
 import string
 
+import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from helpers import load, text_batch_of
 from tiny_vits import (
@@ -146,6 +148,33 @@ def test_the_original_symbols_are_read_with_espeak(tmp_path):
     torch.save(torch.load(path), path, _use_new_zipfile_serialization=False)
     audio = vits_audio(network, with_blanks([50, 83, 54, 156, 57, 135, 4]))
     assert difference(copy_of(path), "Hello.", audio) < 1e-4
+
+
+def test_a_transformers_model_for_training_gives_its_discriminator(tmp_path):
+    """finetune-hf-vits stores it beside the other weights, with another name for its last layer."""
+    write_transformers_voice(tmp_path, transformers_network(), LETTERS)
+    theirs, path = vits_discriminator(), tmp_path / "model.safetensors"
+    weights = safetensors.torch.load(path.read_bytes())
+    for name, weight in theirs.state_dict().items():
+        weights[f"discriminator.{name.replace('conv_post', 'final_conv')}"] = weight
+    safetensors.torch.save_file(weights, path)
+    copy, wave = copy_of(tmp_path), torch.randn(1, 700)
+    mpd = WaveformDiscriminator(copy.config.discriminator)
+    mpd.load_state_dict(discriminator_weights(copy.config, copy.source), strict=False)
+    expected = theirs["discriminators"][1](wave[:, None])[0]
+    score = mpd(wave)["period_2"].score.flatten(1)
+    torch.testing.assert_close(score, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_fork_keeps_its_composed_letters_and_learns_from_its_named_speakers(tmp_path):
+    rows, data = [*ROWS[:-1], "й"], {"text_cleaners": ["russian_cleaners"]}
+    speakers = {"Zoe\u0308": 7, "Ann": 30}
+    network = vits_network(n_speakers=50)
+    path = write_vits_voice(tmp_path, network, None, data, symbols=rows, speakers=speakers)
+    audio = vits_audio(network, with_blanks(map(rows.index, "maй so")), 7)
+    assert difference(copy_of(path), "maй so", audio, 7) < 1e-4
+    import_voice(path, tmp_path / "voice")
+    assert set(load(tmp_path / "voice", "G", 0)["median_f0"]) == {"Zoë", "Ann"}
 
 
 def test_a_download_of_mms_has_its_language_and_its_licence(tmp_path):
@@ -292,6 +321,8 @@ def test_a_checkpoint_runs_no_code(tmp_path):
     made, path = tmp_path / "made", write_vits_voice(tmp_path, vits_network(), symbols=ROWS)
     content = torch.load(path)
     torch.save(content | {"extra": Call(open, (str(made), "w"))}, path)
+    assert read_source(path).has_posterior
+    torch.save(content | {"learning_rate": np.float64(2e-4), "random": np.arange(3)}, path)
     assert read_source(path).has_posterior
     torch.save(content | {"extra": Call(os.mkdir, (str(made),))}, path)
     with pytest.raises(UserError, match="would run code"):

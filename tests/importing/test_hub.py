@@ -9,6 +9,7 @@ from tiny_vits import transformers_network, write_transformers_voice
 
 from sifivits import UserError, Voice
 from sifivits.cli import main
+from sifivits.importing.importer import read_source
 from sifivits.importing.locations import locate
 
 
@@ -34,7 +35,7 @@ def test_an_mms_voice_is_imported_once_and_keeps_its_licence(hub, tmp_path, capl
     name = "hf:facebook/mms-tts-eng"
     write_transformers_voice(hub(name[3:]), transformers_network(), "k abcdefghilmnost")
     assert main(["say", name, "A cat.", "-o", str(tmp_path / "a.wav")]) == 0
-    assert main(["export", name, "-o", str(tmp_path / "v.pth")]) == 0
+    assert main(["export", name, "-o", str(tmp_path / "v.pth"), "--licence", "MIT"]) == 0
     assert caplog.text.count("Importing") == 1
     assert "non-commercial use only" in (tmp_path / "v.pth.md").read_text(encoding="utf-8")
 
@@ -46,6 +47,20 @@ def test_only_the_files_of_one_voice_are_downloaded(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, x: fetched.append(x) or x)
     assert locate("hf:me/run").name == "G_10.pth"
     assert sorted(fetched) == ["D_10.pth", "G_10.pth", "config.json"]
+
+
+def test_a_voice_in_a_folder_has_the_licence_of_its_repository(hub, piper_model, monkeypatch):
+    top = hub("me/voices")
+    (top / "README.md").write_text("---\nlicense: cc-by-nc-4.0\n---\n", encoding="utf-8")
+    shutil.copytree(piper_model.parent, top / "piper")
+    write_transformers_voice(top / "letters", transformers_network(), "k abc", language=None)
+    for folder in ("piper", "letters"):
+        assert read_source(locate(f"hf:me/voices/{folder}")).provenance.licence == "cc-by-nc-4.0"
+
+    fetched = []
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, x: fetched.append(x) or x)
+    locate("hf:me/voices/piper")
+    assert sorted(fetched) == ["README.md", "piper/tiny.onnx", "piper/tiny.onnx.json"]
 
 
 def test_a_wrong_name_says_what_to_do(hub):

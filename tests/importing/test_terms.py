@@ -32,6 +32,7 @@ def test_the_terms_of_a_voices_base_are_kept(training, bases, tmp_path):
         ("mine", "license:\n- cc-by-nc-sa-4.0", "does not allow commercial use"),
         ("mine", "license: mit\nbase_model: facebook/mms-tts-yor", "does not allow commercial use"),
         ("hf:facebook/mms-tts-eng", "", "does not allow commercial use"),
+        ("mine", "license:\nbase_model: mit/voice", "may limit your use, so read it first"),
         ("mine", "language: en", "may limit your use, so read it first"),
     ],
 )

@@ -77,7 +77,7 @@ def config_to_inherit(finetune: FinetuneConfig) -> tuple[Config, bool, Generator
     """
     if is_foreign(path := locate(str(finetune.base))):
         source, stored = read_source(path), None
-        config, has_discriminator = config_of(source), bool(source.discriminator)
+        config, has_discriminator = config_of(source), source.has_discriminator
     else:
         stored = load_generator(path)
         config = stored.voice.config
