@@ -36,7 +36,7 @@ class VoiceMetadata(BaseModel):
     imported_from: str | None = None  # the name of another trainer's voice, until it is fine-tuned
     questions: int | None = None  # how many training clips are questions, if that is known
     provenance: Provenance = Provenance()
-    ignored_settings: list[str] = Field([], exclude=True)  # unknown, and only for training
+    ignored_settings: list[str] = Field(default=[], exclude=True)  # unknown, and only for training
 
     @classmethod
     def from_stored(cls, content: dict[str, Any], place: Path) -> "VoiceMetadata":
