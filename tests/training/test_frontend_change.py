@@ -12,7 +12,7 @@ from sifivits.cli import main
 from sifivits.text.frontends import plain
 from sifivits.text.version import frontend_version
 
-USERS_OF_THE_VERSION = ("training.start", "data_utils.preprocess.manifest", "inference.voice")
+USERS_OF_THE_VERSION = ("training.start", "data_utils.preprocess.cache", "inference.voice")
 
 
 @pytest.fixture
