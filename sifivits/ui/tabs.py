@@ -20,7 +20,7 @@ from sifivits.utils.errors import UserError
 log = logging.getLogger(__name__)
 
 NEAREST = ("The nearest in pitch", "")  # a choice's label and value
-LISTED_CHARACTERS = 80  # of a sentence
+LISTED_CHARACTERS = 45  # of a sentence; more would run under the arrow of its list
 
 
 class VoiceControls(NamedTuple):
@@ -74,7 +74,7 @@ def speak_tab(registry: VoiceRegistry, voice: VoiceControls) -> None:
         numbers = list(takes.elements())
         options = options_of(values, controls) | {"retake": sorted(numbers)}
         take = _speak(registry, name, values[text], values, voice, options)
-        choices = [(f"{at}. {line[:LISTED_CHARACTERS]}", at) for at, line in enumerate(texts, 1)]
+        choices = [(f"{at}. {_shortened(line)}", at) for at, line in enumerate(texts, 1)]
         listed = gr.update(choices=choices, value=chosen)
         return result.showing(take) | {sentence: listed, retakes: " ".join(map(str, numbers))}
 
@@ -225,6 +225,10 @@ def _speech_controls() -> tuple[gr.Textbox, Controls]:
         "speed": gr.Slider(0.5, 2, 1, step=0.05, label="Speed"),
         "seed": _seed_box(),
     }
+
+
+def _shortened(sentence: str) -> str:
+    return sentence[:LISTED_CHARACTERS] + "…" * (len(sentence.strip()) > LISTED_CHARACTERS)
 
 
 def _seed_box() -> gr.Number:
