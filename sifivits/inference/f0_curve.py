@@ -4,6 +4,7 @@ import io
 import logging
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -74,23 +75,27 @@ def save_f0(path: Path, f0: NDArray[np.float32], frame_seconds: float) -> None:
 def _read(path: Path) -> ArrayLike:
     if path.suffix.lower() == ".npy":
         return np.load(io.BytesIO(read_bytes(path)), allow_pickle=False)
-    rows: list[list[float]] = []
+    rows, has_columns = list[list[float]](), False
     for number, line in enumerate(read_text(path).split("\n"), start=1):
-        if not line.strip(' \t,;"') or line.lstrip().startswith(("#", "```")):
+        # A spreadsheet's error, such as #REF!, is no comment.
+        if not line.strip(' \t,;"') or re.match(r"\s*(#(?![A-Z/0]+[!?]|N/A)|```)", line):
             continue
+        cells = _cells(line)
         try:
-            rows.append([np.nan if cell in UNVOICED else float(cell) for cell in _cells(line)])
+            rows.append([np.nan if cell in UNVOICED else float(cell) for cell in cells])
         except ValueError as error:
-            if rows:
+            if rows or (has_columns and any(re.fullmatch(r"[\d.]+", cell) for cell in cells)):
                 raise UserError(f"{path}:{number} is not `{HEADER}`. Fix that line.") from error
-            log.info("%s:%d is read as a heading.", path, number)
+            has_columns = any(re.search("hz|f0", cell) for cell in cells[1:])
+            if line.strip() != HEADER:
+                log.info("%s:%d is read as a heading.", path, number)
     width = max((len(np.trim_zeros(np.isfinite(row), "b")) for row in rows), default=0)
     return [[*row, *[np.nan] * width][:width] for row in rows]
 
 
 def _cells(line: str) -> list[str]:
     """If the delimiter is not a comma, a comma is a decimal point."""
-    line = line.strip().lower()
+    line = unicodedata.normalize("NFKC", line).strip().lower()
     delimiter = "[;\t|]" if re.search("[;\t|]", line) else "," if "," in line else r"\s+"
     cells = split_cells(line, ",") or [] if delimiter == "," else re.split(delimiter, line)
     return [cell.strip().strip('"').replace(",", ".") for cell in cells]

@@ -72,12 +72,19 @@ def test_the_recording_is_not_held_in_memory(trained, filelist, tmp_path, monkey
         "Zeit;F0\r\n0,05;100\r\n0,25;400,0\r\n0,35;\r\n;\r\n",
         "Time_s   F0_Hz\n0.05   100\n0.25   400\n0.35   --undefined--\n",
         '"0,05",100,\n"0,25",400,\n"0,35",NaN,\n',
+        "F0 curve\nTake,2\nseconds,hz\n０．０５,１００\n0.25,400\n0.35,0\n",
         "100\n200\n400\n0\n",
     ],
 )
 def test_curves_as_people_save_them(tmp_path, text):
     (tmp_path / "f0.txt").write_text(text, encoding="utf-8-sig")
     assert load_f0(tmp_path / "f0.txt", np.ones(4), 0.1) == pytest.approx([100, 200, 400, 0])
+
+
+def test_a_damaged_first_row_is_no_heading(tmp_path):
+    (tmp_path / "f0.csv").write_text("seconds,hz\n#REF!,100\n0.25,400\n", encoding="utf-8")
+    with pytest.raises(UserError, match=r"f0\.csv:2 is not"):
+        load_f0(tmp_path / "f0.csv", np.ones(4), 0.1)
 
 
 @pytest.mark.parametrize(
