@@ -83,7 +83,8 @@ def main() -> None:
     def command(run: Path, steps: object) -> list[str]:
         often = ["train.save_interval=1", "train.log_interval=1", "train.eval_interval=40"]
         settings = [f"run.root={run.parent}", f"train.max_steps={steps}", *often]
-        settings.append("schedule.steps=600")  # otherwise each run's schedule follows its length
+        # Otherwise each run's schedule would follow its length.
+        settings += ["schedule.name=cosine", "schedule.steps=600"]
         train = [sys.executable, "-m", "sifivits", "train", "-c", arguments.config, "-m", run.name]
         return [*train, *settings, *arguments.overrides]
 

@@ -97,9 +97,9 @@ def timing_phases(state: State, phases: dict[str, list[float]]) -> Iterator[None
     last = clock()
 
     def ending(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def marked(*arguments: Any) -> Any:
+        def marked(*arguments: Any, **options: Any) -> Any:
             nonlocal last
-            result = function(*arguments)
+            result = function(*arguments, **options)
             phases[name].append(clock() - last)
             last += phases[name][-1]
             return result

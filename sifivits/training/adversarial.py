@@ -27,7 +27,7 @@ def waveform_discriminator_loss(
     discriminator: WaveformDiscriminator, *, real: Tensor, fake: Tensor
 ) -> tuple[Tensor, Losses]:
     """Return the sum, and its terms by sub-discriminator. The waves are [B, samples]."""
-    terms = Losses()
+    terms: Losses = {}  # torch.compile cannot trace a call of the alias
     for name, (scores, _) in discriminator(torch.cat([real, fake])).items():
         of_real, of_fake = scores.chunk(2)
         real_loss, fake_loss = losses.discriminator_loss(real=of_real, fake=of_fake)

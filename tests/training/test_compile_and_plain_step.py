@@ -24,7 +24,7 @@ def gradients_after(project, steps, *overrides, prepare=lambda state: state, ste
 
 
 @pytest.mark.skipif(bool(torch.version.cuda), reason="needs a CPU build of torch")
-@pytest.mark.parametrize("compiles", ["null", pytest.param("true", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("compiles", ["null", "true"])
 def test_on_fake_cuda_tensors_the_step_is_captured_once(compiles):
     settings = ["-c", TINY, "train.precision=fp16", f"train.compile={compiles}"]
     result = run_command(sys.executable, ROOT / "benchmarks/fake_cuda.py", *settings)
@@ -77,7 +77,6 @@ def test_the_step_equals_the_plain_one(project, monkeypatch):
         torch.testing.assert_close(*(each.trainables[name].parameters for each in (ours, plain)))
 
 
-@pytest.mark.slow
 def test_the_benchmark_runs_without_a_corpus():
     script = ROOT / "benchmarks" / "speed.py"
     result = run_command(
