@@ -97,7 +97,7 @@ def measure(voice: Path, filelist: Path) -> dict[str, float]:
     audio, rate = backend.voice.config.audio, backend.voice.config.audio.sample_rate
     recorded, reconstructed, shifted = [], [], []
     for item in read_items(backend.voice, filelist)[0]:
-        (real, f0, _), fake = item.recording, reconstruct(backend, item, seed=0)
+        (real, f0, _), fake = item.recording, reconstruct(backend, item)
         spoken = speak_at_shifts(backend, item, 0, [0, -12])
         takes = {shift: (speech.audio, speech.f0) for shift, speech in spoken.items()}
         scores = {
