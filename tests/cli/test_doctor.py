@@ -10,7 +10,7 @@ def test_doctor(capsys, monkeypatch):
     monkeypatch.setattr(importlib.metadata, "version", lambda x: version(x.replace("wandb", "-")))
     assert main(["doctor"]) == 0
     said = capsys.readouterr().out
-    assert f"torch {torch.__version__}" in said
+    assert f"torch {version('torch')}" in said
     assert "Extra wandb: missing; pip install wandb" in said
     assert ("GPU 0" if torch.cuda.is_available() else "none can be used, because ") in said
     assert ": ok (" in said.splitlines()[-1]
