@@ -29,7 +29,8 @@ SAMPLED_CLIPS = 40
 READING_KEYS = ("data.format", "data.encoding", "data.audio_dir", "data.frontend", "data.language")
 FROM_SCRATCH_MINUTES, LARGE_MODEL_MINUTES = 30, 120  # the speech that each needs
 NARROW_HZ, WIDE_HZ = 8500, 14000
-# On one CPU core, from docs/measurements.md: the seconds before the first step, and of a step.
+# On one CPU core: the seconds before the first step, and of a step. They are about half more than
+# in docs/measurements.md, because most CPUs have no bf16.
 # For an imported base, they are estimated from the run in docs/finetuning.md.
 CPU_SECONDS = {"cpu": (60, 1.1), "finetune": (30, 0.6), "imported": (260, 1.0)}
 GPU_STEPS_PER_SECOND = 5  # a cautious guess
