@@ -3,7 +3,6 @@
 import json
 import logging
 import random
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -69,13 +68,10 @@ def export_voice(
         given["bases"] = [terms]
     elif given and voice.imported_from:  # the source's terms still apply beside the new ones
         given["bases"] = [terms, *voice.provenance.bases]
-    voice = voice.model_copy(
-        update={
-            "provenance": voice.provenance.model_copy(update=given),
-            "dictionary": extend_dictionary(voice.dictionary, dictionary, voice.config.data),
-        }
-    )
-    backend = replace(TorchBackend.load(checkpoint.path), voice=voice)
+    entries = extend_dictionary(voice.dictionary, dictionary, voice.config.data)
+    voice = voice.with_provenance(**given).model_copy(update={"dictionary": entries})
+    checkpoint = checkpoint._replace(voice=voice)
+    backend = TorchBackend.of(checkpoint)
     if voice.has_text:
         _check_that_it_speaks(backend)
     elif output.suffix == ".onnx":
@@ -86,7 +82,7 @@ def export_voice(
     if output.suffix == ".onnx":
         _export_onnx(backend, output, default_inputs(voice, pitch, style))
     else:
-        _export_weights(checkpoint._replace(voice=voice), output)
+        _export_weights(checkpoint, output)
     write_text(card_path(output), model_card(voice, output.name))
     log.info("The model card is %s.", card_path(output))
 
