@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import soxr
+from numpy.typing import NDArray
 
 from sifivits.audio import levels, vad
 from sifivits.audio.decoding import (
@@ -43,7 +44,7 @@ class AudioStats(NamedTuple):
 
 class Recording(NamedTuple):
     wave: Wave  # [frames * hop], mono
-    f0: Wave  # [frames], 0 where unvoiced
+    f0: NDArray[np.float32]  # [frames], 0 where unvoiced
     stats: AudioStats
 
 

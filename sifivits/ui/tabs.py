@@ -54,7 +54,7 @@ def speak_tab(registry: VoiceRegistry, voice: VoiceControls) -> None:
             text, controls = _speech_controls()
             button = gr.Button("Speak", variant="primary")
         with gr.Column(scale=2):
-            messages, result = message_box("speak-messages"), result_panel("Speech")
+            messages, result = message_box("speak-messages"), _result_panel("Speech")
             with gr.Row(equal_height=True):
                 sentence = gr.Dropdown([], label="Sentence", scale=3)
                 retake_button, undo_button = gr.Button("Retake"), gr.Button("Previous take")
@@ -107,7 +107,7 @@ def sing_tab(registry: VoiceRegistry, voice: VoiceControls) -> None:
             controls["vibrato"] = gr.Slider(0, 4, 1, step=0.1, label="Vibrato")
             controls["seed"], button = _seed_box(), gr.Button("Sing", variant="primary")
         with gr.Column(scale=2):
-            messages, result = message_box("sing-messages"), result_panel("Song")
+            messages, result = message_box("sing-messages"), _result_panel("Song")
 
     def sing(values: Values) -> Values:
         if not values[score]:
@@ -147,7 +147,7 @@ def convert_tab(
             shift = gr.Slider(-24, 24, 0, step=0.5, label="Shift, in semitones", visible=False)
             formant, button = _formant_slider(), gr.Button("Convert", variant="primary")
         with gr.Column(scale=2):
-            messages, result = message_box("convert-messages"), result_panel("Converted")
+            messages, result = message_box("convert-messages"), _result_panel("Converted")
 
     def take_upload(values: Values) -> Values:
         path = Path(values[upload]["path"])
@@ -192,7 +192,7 @@ def compare_tab(registry: VoiceRegistry, voice: VoiceControls) -> gr.Dropdown:
     with gr.Row():
         for title in ("Checkpoint", "Against"):
             with gr.Column():
-                results.append(result_panel(title))
+                results.append(_result_panel(title))
     left, right = results
 
     def compare(values: Values) -> Values:
@@ -228,7 +228,8 @@ def _speech_controls() -> tuple[gr.Textbox, Controls]:
 
 
 def _shortened(sentence: str) -> str:
-    return sentence[:LISTED_CHARACTERS] + "…" * (len(sentence.strip()) > LISTED_CHARACTERS)
+    start = sentence[:LISTED_CHARACTERS]
+    return f"{start}…" if len(sentence.strip()) > LISTED_CHARACTERS else start
 
 
 def _seed_box() -> gr.Number:
@@ -239,7 +240,7 @@ def _formant_slider() -> gr.Slider:
     return gr.Slider(-6, 6, 0, step=0.5, label="Formants, in semitones")
 
 
-def result_panel(title: str) -> Result:
+def _result_panel(title: str) -> Result:
     return Result(
         gr.Audio(label=title, interactive=False, buttons=["download"]),
         gr.Image(show_label=False, interactive=False, format="png", buttons=["fullscreen"]),

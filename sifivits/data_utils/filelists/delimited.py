@@ -221,8 +221,13 @@ def _check_width(table: Table, columns: Columns, delimiter: str, path: Path) -> 
 
 def _check_path_column(table: list[list[str]], path: Path) -> None:
     """Otherwise each row would only be reported as a missing file."""
-    later = (cells for cells in table if any(x.strip().endswith(EXTENSIONS) for x in cells[1:]))
-    if 2 * len(rows := [cells for cells in later if not names_audio(cells[0], path)]) > len(table):
+    rows = [
+        cells
+        for cells in table
+        if any(x.strip().endswith(EXTENSIONS) for x in cells[1:])
+        and not names_audio(cells[0], path)
+    ]
+    if 2 * len(rows) > len(table):
         raise UserError(
             f"{path}: in {'|'.join(rows[0])[:200]!r}, the path is not the first column. "
             "Move it there, or add a header row that names the path, speaker and text."
